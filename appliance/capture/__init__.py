@@ -1,0 +1,1 @@
+"""Finished files to a photograph, and whose eye it is."""

@@ -1,0 +1,83 @@
+"""Whose eye a file shows, and when it was taken, from its name."""
+
+import os
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import PurePath
+
+from appliance.vocabulary import Eye
+
+_EYES = dict.fromkeys(("l", "le", "os", "oi", "left"), Eye.LEFT) | dict.fromkeys(("r", "re", "od", "right"), Eye.RIGHT)
+_EYE = f"(?P<eye>{'|'.join(_EYES)})"
+
+# Matched against the path below the camera's folder, without the extension, in any letter case.
+PRESETS = {
+    "topcon-nw400": rf"(.*/)?(?P<date>\d{{8}})_(?P<patient>[^/]+)_{_EYE}_\d+",
+    "canon-cr2": rf"(.*/)?(?P<patient>[^/]+)_(?P<date>\d{{8}})(?P<time>\d{{6}})_{_EYE}_\d+",
+    "patient-folder": rf"(.*/)?(?P<patient>[^/]+?)_?/(?P=patient)_[^/_]+_{_EYE}_(?P<date>\d{{8}})_(?P<time>\d{{6}})",
+    "patient-eye": rf"(.*/)?(?P<patient>[^/]+)[_ -]{_EYE}([_ -]?\d+)?",
+}
+
+
+@dataclass(frozen=True)
+class Identity:
+    patient_id: str | None = None
+    patient_name: str | None = None
+    eye: Eye = Eye.UNKNOWN
+    taken: datetime | None = None
+
+    def over(self, weaker: "Identity") -> "Identity":
+        """This identity, with its gaps filled from `weaker`."""
+        return Identity(
+            self.patient_id or weaker.patient_id,
+            self.patient_name or weaker.patient_name,
+            weaker.eye if self.eye == Eye.UNKNOWN else self.eye,
+            self.taken or weaker.taken,
+        )
+
+
+def printable(path: str | PurePath) -> str:
+    """A path as valid Unicode. Bytes that are not UTF-8 show as escapes."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def eye_of(word: str) -> Eye:
+    return _EYES.get(word.strip().lower(), Eye.UNKNOWN)
+
+
+def naming_pattern(naming: str) -> re.Pattern[str]:
+    """A preset's name, or a regular expression with some of the groups patient, eye, date and time."""
+    try:
+        pattern = re.compile(PRESETS.get(naming.lower(), naming), re.IGNORECASE)
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from error
+    if not pattern.groupindex or not pattern.groupindex.keys() <= {"patient", "eye", "date", "time"}:
+        raise ValueError(f"give one of {', '.join(PRESETS)}, or a pattern with groups named patient, eye, date or time")
+    return pattern
+
+
+def read_name(path: PurePath, pattern: re.Pattern[str] | None = None, written: datetime | None = None) -> Identity:
+    """Only a pattern can name a patient. `written`, the file's own time, fills in for the name's."""
+    stem = printable(path.with_suffix("").as_posix())
+    found = pattern.fullmatch(stem) if pattern else None
+    parts = {name: text for name, text in found.groupdict().items() if text} if found else {}
+    eye = eye_of(parts["eye"]) if "eye" in parts else _eye_among_words(printable(path.stem))
+    return Identity(parts.get("patient"), None, eye, _taken(parts, written) or written)
+
+
+def _eye_among_words(stem: str) -> Eye:
+    # Whole words only: JOSE holds "OS" and WOODS holds "OD".
+    eyes = {eye_of(word) for word in re.split(r"[\W_]+", stem)} - {Eye.UNKNOWN}
+    return eyes.pop() if len(eyes) == 1 else Eye.UNKNOWN
+
+
+def _taken(parts: dict[str, str], written: datetime | None) -> datetime | None:
+    date, time = (re.sub(r"\D", "", parts.get(name, "")) for name in ("date", "time"))
+    if not re.fullmatch(r"(19|2\d)\d{6}", date):
+        return None
+    try:
+        taken = datetime.strptime(date + time.ljust(6, "0"), "%Y%m%d%H%M%S").astimezone()
+    except ValueError:
+        return None
+    return written if not time and written and written.astimezone().date() == taken.date() else taken

@@ -1,0 +1,35 @@
+"""Photograph to findings: one file for each component."""
+
+from collections.abc import Iterable
+from importlib import import_module
+
+from appliance.detectors.findings import Findings, Toolkit
+from appliance.detectors.retina import Retina
+
+# Each module has `detect(retina, toolkit, findings)`, and may read what those before it found.
+DETECTORS = {
+    name.rpartition(".")[2]: f"{__name__}.{name}"
+    for name in (
+        "appearance",
+        "paper.vessels",
+        "paper.quality",
+        "paper.prescreening",
+        "paper.am_fm",
+        "paper.optic_disc",
+        "paper.macula",
+        "survey",
+        "paper.microaneurysms",
+        "paper.exudates",
+        "lesions",
+        "grader",
+        "oedema",
+    )
+}
+
+
+def run_detectors(names: Iterable[str], retina: Retina, toolkit: Toolkit, findings: Findings | None = None) -> Findings:
+    findings, wanted = findings or Findings(), set(names)
+    for name, module in DETECTORS.items():
+        if name in wanted:
+            import_module(module).detect(retina, toolkit, findings)
+    return findings

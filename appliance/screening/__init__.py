@@ -1,0 +1,1 @@
+"""Findings to verdict: bundle, fusion rules, committee and overlay."""

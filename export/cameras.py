@@ -1,0 +1,64 @@
+"""Simulated cameras: the same eye, as another make, setting or export would show it."""
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from appliance.arrays import Floats, Image
+
+
+def tone(image: Image, gamma: float | Floats = 1.0, gain: float | Floats = 1.0, veil: float | Floats = 0.0) -> Image:
+    """Gamma, gain and added light; each is one number, or one for each channel."""
+    levels = np.linspace(0, 1, 256)[:, None] * np.ones(3)
+    table = np.clip(255 * gain * levels**gamma + veil + 0.5, 0, 255).astype(np.uint8)
+    return cv2.LUT(image, table[:, None])
+
+
+def sharpen(image: Image, amount: float, sigma: float = 1.5) -> Image:
+    return cv2.addWeighted(image, 1 + amount, cv2.GaussianBlur(image, (0, 0), sigma), -amount, 0)
+
+
+def add_noise(image: Image, sigma: float, rng: Generator, grain: float = 1.0) -> Image:
+    """Sensor noise, part shared by the channels, in grains of `grain` pixels."""
+    height, width = image.shape[:2]
+    tile = rng.standard_normal((128, 128, 4), np.float32) * (0.7 * sigma)
+    tile = cv2.resize(tile[..., :3] + tile[..., 3:], None, fx=grain, fy=grain).round().astype(np.int16)
+    noise = np.tile(tile, (height // len(tile) + 1, width // len(tile) + 1, 1))[:height, :width]
+    return cv2.add(image, noise, dtype=cv2.CV_8U)
+
+
+def compress(image: Image, quality: int) -> Image:
+    encoded = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+    decoded = cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB)
+    assert decoded is not None
+    return decoded
+
+
+def another_palette(image: Image, rng: Generator) -> Image:
+    """Another exposure, tone curve and colour balance, sometimes with a light veil."""
+    if rng.random() > 0.85:
+        return image
+    colour = np.array(cv2.mean(image)[:3]) / 255 + 0.02
+    gamma = np.exp(rng.normal(0, 0.22) + rng.normal(0, 0.07, 3))
+    gain = colour ** (1 - gamma) * np.exp(rng.normal(-0.05, 0.2) + rng.normal(0, [0.06, 0.12, 0.3]))
+    veil = rng.uniform(0, 40) * rng.uniform(0.5, 1, 3) * (rng.random() < 0.3)
+    return tone(image, gamma, gain, veil)
+
+
+def another_camera(square: Image, resolution: float, rng: Generator) -> Image:
+    """A readable photograph of the same eye, no sharper than the `resolution` that it was taken at."""
+    side = len(square)
+    size = min(side, int(resolution * 1.1))
+    if rng.random() < 0.3:
+        size = min(size, int(rng.uniform(420, 1024)))
+    image = cv2.resize(square, (size, size), interpolation=cv2.INTER_AREA) if size < side else square
+    image = another_palette(image, rng)
+    if rng.random() < 0.25:
+        image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.4, 1.4) * max(0.7, size / 1024))
+    if rng.random() < 0.5:
+        image = add_noise(image, rng.uniform(0.5, 3.5), rng, grain=rng.uniform(1, 2))
+    if rng.random() < 0.3:
+        image = sharpen(image, rng.uniform(0.3, 1.5), rng.uniform(0.8, 2.5))
+    if rng.random() < 0.5:
+        image = compress(image, int(rng.integers(55, 96)))
+    return image if size == side else cv2.resize(image, (side, side))

@@ -1,0 +1,1 @@
+"""Trains the three networks of the default bundle. Needs the `nets` extra."""
