@@ -21,7 +21,7 @@ from appliance.messages import Landmarks, Verdict
 from appliance.screening import gates
 from appliance.screening.bundle import Bundle
 from appliance.screening.triage import ReferAt, assess
-from appliance.vocabulary import MESSAGE_OF, OUTCOME_OF, Eye, LesionKind, Outcome
+from appliance.vocabulary import MESSAGE_OF, OUTCOME_OF, Eye, LesionKind, Outcome, Reason
 
 _MARKS_OF_A_KIND = 20
 
@@ -69,7 +69,12 @@ class Screener:
     def screen_bytes(self, data: bytes, named: Identity, in_folder: PurePath | None = None) -> Screening:
         """Raises `BadFile`. DICOM tags beat what the file is `named`, and both beat the anatomy."""
         started = time.perf_counter()
-        picture, outline, retina = open_retina(data)
+        try:
+            picture, outline, retina = open_retina(data)
+        except BadFile:
+            raise
+        except Exception as error:  # no file may stop the next, whatever it does to a decoder
+            raise BadFile(Reason.UNSUPPORTED, f"Decoding it failed with {type(error).__name__}.") from error
         if in_folder:
             refuse_thumbnail(in_folder, picture)
         result = assess(self.bundle, retina, self._refer_at)

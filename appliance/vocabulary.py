@@ -54,13 +54,13 @@ class Reason(StrEnum):
     UNFAMILIAR = "unfamiliar"
     NO_LANDMARKS = "no_landmarks"
     DETECTOR_FAILED = "detector_failed"
-    SHARED_PHOTOGRAPH = "shared_photograph"
 
     BLURRED = "blurred"
     TOO_DARK = "too_dark"
     GLARE_OR_HAZE = "glare_or_haze"
     PARTLY_COVERED = "partly_covered"
     RETINA_TOO_SMALL = "retina_too_small"
+    SHARED_PHOTOGRAPH = "shared_photograph"
 
     UNREADABLE = "unreadable"
     INCOMPLETE = "incomplete"
@@ -87,7 +87,6 @@ _BY_OUTCOME = {
         Reason.UNFAMILIAR: "This photograph is unlike those that the model learned from.",
         Reason.NO_LANDMARKS: "The photograph is sharp, but the disc or the macula could not be found.",
         Reason.DETECTOR_FAILED: "A detector failed on this photograph.",
-        Reason.SHARED_PHOTOGRAPH: "The same photograph is filed under another patient.",
     },
     Outcome.RETAKE: {
         Reason.BLURRED: "Blurred. Refocus, ask the patient to hold still, and take it again.",
@@ -95,6 +94,7 @@ _BY_OUTCOME = {
         Reason.GLARE_OR_HAZE: "Glare or haze. Clean the lens, check the distance and the flash, and take it again.",
         Reason.PARTLY_COVERED: "Partly covered. Lift the eyelid, centre the pupil, and take it again.",
         Reason.RETINA_TOO_SMALL: "The retina is too small. Export the photograph at the camera's full size.",
+        Reason.SHARED_PHOTOGRAPH: "The same photograph is filed under another patient. Take a new one.",
     },
     Outcome.REJECTED: {
         Reason.UNREADABLE: "The file could not be read.",

@@ -13,7 +13,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+import PIL.Image
+
+from appliance.arrays import Image
+from export.sheets import Labelled
+
 Role = Literal["nets", "held-out", "test"]
+MASK_FOLDERS = ("MA", "HE", "EX", "SE")  # in the order of the lesion network's maps
 _HELD_OUT_ONE_IN = 4
 
 
@@ -28,6 +35,25 @@ class PublicPhoto:
     @property
     def grade(self) -> int:
         return int(self.labels["grade"])
+
+    def labelled(self) -> Labelled:
+        risk = self.labels.get("dme")
+        return Labelled(self.path, self.grade, self.patient, None if risk is None else risk == "2")
+
+    @property
+    def poor(self) -> float:
+        """How surely it is too poor to read. DeepDRiD's own `quality` fails half of its gradable photographs."""
+        if self.labels.get("artifact") == "10":
+            return 1.0
+        return {"1": 1.0, "4": 0.6, "6": 0.1}.get(self.labels.get("clarity", ""), 0.0)
+
+
+def read_mask(photo: PublicPhoto, kind: str) -> Image:
+    """255 where marked, at the photograph's size. No file means that nothing of the kind was marked."""
+    path = photo.path.parents[1] / "masks" / kind / f"{photo.path.stem}.png"
+    if path.exists():
+        return np.atleast_3d(np.asarray(PIL.Image.open(path)) > 0).any(axis=2).astype(np.uint8) * 255
+    return np.zeros(PIL.Image.open(photo.path).size[::-1], np.uint8)
 
 
 def _rows(folder: Path) -> list[dict[str, str]]:

@@ -6,6 +6,8 @@ from importlib import import_module
 from appliance.detectors.findings import Findings, Toolkit
 from appliance.detectors.retina import Retina
 
+# Raise this when a detector's output changes: cached features and bundles fitted to the old output are then refused.
+REVISION = 1
 # Each module has `detect(retina, toolkit, findings)`, and may read what those before it found.
 DETECTORS = {
     name.rpartition(".")[2]: f"{__name__}.{name}"

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
-from appliance.detectors import DETECTORS
+from appliance.detectors import DETECTORS, REVISION
 from appliance.screening.fusion import Rule
 
 MANIFEST = "manifest.json"
@@ -78,6 +78,7 @@ class Recipe(Section):
     energy: Literal["sensitivity", "accuracy", "f_score"] = "accuracy"
     review_budget: float = Field(0.15, ge=0, le=0.5)
     grading_features: list[str]
+    novelty_features: list[str]
 
 
 class KnownAnswer(Section):
@@ -93,6 +94,7 @@ class Manifest(Section):
     version: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
     serial: int = Field(ge=0, lt=2**62, description="An appliance installs only a higher one than it has had")
     detectors: list[str]
+    detectors_revision: int = REVISION
     pairs: dict[str, list[tuple[str, str]]] = {}
     descriptors: dict[FileName, Literal["score", "flag"]] = {}
     features: list[str]
@@ -107,6 +109,8 @@ class Manifest(Section):
 
     @model_validator(mode="after")
     def _can_run_here(self) -> Self:
+        if self.detectors_revision != REVISION:
+            raise ValueError(f"it was fitted to revision {self.detectors_revision} of the detectors, not {REVISION}")
         if unknown := set(self.detectors) - DETECTORS.keys():
             raise ValueError(f"it needs detectors that this version lacks: {', '.join(sorted(unknown))}")
         models = {name.removesuffix(".onnx") for name in self.files if name.endswith(".onnx")}

@@ -35,8 +35,6 @@ class Triage:
 def assess(bundle: Bundle, retina: Retina, refer_at: ReferAt = "moderate") -> Triage:
     try:
         return triage(bundle, bundle.examine(retina), refer_at)
-    except MemoryError:
-        raise
     except Exception:  # whatever broke, a person must look
         log.exception("A detector failed")
         return _failed()

@@ -1,1 +1,56 @@
 """Trains the three networks of the default bundle. Needs the `nets` extra."""
+
+import io
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from appliance.detectors.survey import planes
+from appliance.errors import UserError
+from appliance.screening.onnx_model import OnnxModel
+from export.estimators.base import OPSET
+from export.extraction import retina_of
+from export.nets import grader, lesions, survey
+from export.public_data import masked_photos
+
+
+def write_network(net: nn.Module, path: Path, data: Path) -> Path:
+    """Convert, and refuse the result unless it agrees with the network on a real photograph."""
+    example = torch.from_numpy(planes(retina_of(masked_photos(data)[0].path))[None])
+    sizes = None if isinstance(net, survey.SurveyNet) else {"planes": {2: "height", 3: "width"}}
+    buffer = io.BytesIO()
+    with torch.no_grad(), warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        torch.onnx.export(
+            net.eval(),
+            (example,),
+            buffer,
+            input_names=["planes"],
+            dynamic_axes=sizes,
+            opset_version=OPSET,
+            dynamo=False,
+        )
+        if not np.allclose(OnnxModel(buffer.getvalue())(example.numpy()), net(example).numpy(), atol=5e-3):
+            raise UserError(f"{path.stem}: its ONNX output differs from its source; export refused")
+    path.write_bytes(buffer.getvalue())
+    return path
+
+
+def train_all(data: Path, work: Path) -> dict[str, Path]:
+    """Each network as an ONNX file in `work`. Run again, it goes on from the checkpoints there."""
+    work = work.resolve()
+    work.mkdir(parents=True, exist_ok=True)
+    torch.manual_seed(0)
+    torch.set_flush_denormal(True)
+    trainers = {
+        "lesions-idrid-only": lambda: lesions.train(data, work, one_camera=True),
+        "lesions": lambda: lesions.train(data, work),
+        "grader": lambda: grader.train(data, work),
+        "survey": lambda: survey.train(data, work),
+    }
+    for name, trainer in trainers.items():
+        if not (work / f"{name}.onnx").exists():
+            write_network(trainer(), work / f"{name}.onnx", data)
+    return {name: work / f"{name}.onnx" for name in ("survey", "lesions", "grader")}

@@ -13,7 +13,6 @@ from appliance.detectors.grader import SIDE
 from export.nets import loop, samples
 from export.public_data import childrens_photos, graded_photos, masked_photos
 
-
 STEPS = 3200
 _BATCH = 8
 _CELL = 16

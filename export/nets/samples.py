@@ -1,19 +1,18 @@
 """Training photographs held in memory as squares, and random views of them."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
 from appliance.arrays import Floats, Image
+from appliance.capture.decode import decode
 from appliance.detectors.field import Field, find_field
 from appliance.detectors.retina import Retina, cut_square, resize
 from export.cameras import another_camera
-from export.public_data import PublicPhoto
+from export.public_data import MASK_FOLDERS, PublicPhoto, read_mask
 
-MASK_FOLDERS = ("MA", "HE", "EX", "SE")  # in the order of appliance.detectors.lesions.KINDS
 _UNCHANGED = 64  # a stain's value where it leaves the photograph as it is
 
 
@@ -26,24 +25,11 @@ class Sample:
     lesions: Image | None  # (side, side, 4), 0-255
 
 
-def read_rgb(path: Path) -> Image:
-    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR_RGB)
-    if image is None:
-        raise ValueError(f"{path} is not a picture")
-    return image
-
-
-def read_masks(photo: PublicPhoto, shape: tuple[int, ...]) -> Image:
-    paths = [photo.path.parents[1] / "masks" / folder / f"{photo.path.stem}.png" for folder in MASK_FOLDERS]
-    blank = np.zeros(shape[:2], bool)
-    return np.dstack([read_rgb(path)[..., 0] > 0 if path.exists() else blank for path in paths]).astype(np.uint8) * 255
-
-
 def load(photo: PublicPhoto, side: int, masks: bool = False) -> Sample:
-    frame = read_rgb(photo.path)
+    frame = decode(photo.path.read_bytes()).rgb
     field = find_field(frame)
     retina = Retina.from_frame(frame, field, side)
-    lesions = cut_square(read_masks(photo, frame.shape), field, side) if masks else None
+    lesions = cut_square(np.dstack([read_mask(photo, kind) for kind in MASK_FOLDERS]), field, side) if masks else None
     return Sample(photo, field, retina.rgb(side), retina.mask(side), lesions)
 
 

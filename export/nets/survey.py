@@ -22,7 +22,6 @@ STEPS = 1800
 _BATCH = 16
 _SELF_LABEL_AT = 0.35  # share of the steps; only IDRiD has landmarks, so the net then labels the rest
 _SOURCE_SIDE = 384
-_POOR_BY_CLARITY = {"1": 1.0, "4": 0.6, "6": 0.1}
 
 
 class SurveyNet(nn.Module):
@@ -107,7 +106,7 @@ class _Examples:
         mask &= Field(*[SIDE / 2] * 4, cut, SIDE - cut).mask(SIDE, SIDE, 0.025)
         square = another_palette(square, rng)
 
-        poor = 1.0 if labels.get("artifact") == "10" else _POOR_BY_CLARITY.get(labels.get("clarity", ""), 0.0)
+        poor = sample.photo.poor
         answers |= {"fundus": 1, "poor": poor, "left": (labels["eye"] == "L") == (mirror == 1)}
         maps = _heat(self.landmarks[sample.photo.path] @ pose[:, :2].T + pose[:, 2])
         if rng.random() < 0.4:

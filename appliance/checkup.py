@@ -1,0 +1,119 @@
+"""`fundusbox check`: tries each thing that the appliance depends on, and says how to mend it."""
+
+import json
+import os
+import shutil
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+
+import httpx
+
+from appliance.capture.clutter import captures_in
+from appliance.capture.decode import HEAD_BYTES, decode, format_of, read_bytes
+from appliance.capture.names import PRESETS, naming_pattern, printable, read_name
+from appliance.capture.picture import BadFile
+from appliance.config import Config
+from appliance.errors import UserError
+from appliance.link import updates
+from appliance.link.connection import Events, connect
+from appliance.link.https import HubClient
+from appliance.link.sync import describe
+from appliance.screening.bundle import Bundle
+from appliance.store.clock import EARLIEST_PLAUSIBLE
+from appliance.store.database import DATABASE, Store, is_running
+
+_PREVIEWED = 10
+
+
+def _folder(config: Config) -> str:
+    files = list(islice(captures_in(config.camera.folder), 200))
+    if closed := [file for file in files if not os.access(file, os.R_OK)]:
+        raise UserError(f"{printable(closed[0])} cannot be read")
+    return f"{config.camera.folder} can be read"
+
+
+def _broker(config: Config) -> str:
+    if config.hub:
+        # An enrolled appliance has one session at the broker; a second would push the daemon off.
+        store = Store(config.state_dir)
+        if is_running(config.state_dir):
+            if problem := json.loads(store.get("status") or "{}").get("alarms", {}).get("broker"):
+                raise UserError(problem)
+            return "the daemon is connected"
+    connect(config.broker, config.device if config.hub else f"{config.device}-check", Events()).close()
+    return f"{config.mqtt.url} accepts this appliance"
+
+
+def _hub(config: Config) -> str:
+    if not config.hub:
+        return "none is configured, so no doctor is asked"
+    HubClient(config, threading.Event()).wanted_images()
+    return f"{config.hub.url} accepts this appliance"
+
+
+def _clock(config: Config) -> str:
+    now = time.strftime("%Y-%m-%d %H:%M %Z")
+    if time.time() < EARLIEST_PLAUSIBLE:
+        raise UserError(f"it reads {now}")
+    with suppress(httpx.HTTPError):
+        if config.hub and abs(gap := time.time() - HubClient(config, threading.Event()).time()) > 600:
+            raise UserError(f"it is {gap / 60:+.0f} minutes from the hub's")
+    return now
+
+
+def _disk(config: Config) -> str:
+    store, free = Store(config.state_dir), shutil.disk_usage(config.state_dir).free / 1e6
+    store.set("checked", 1)
+    if free < config.storage.min_free_mb:
+        raise UserError(f"only {free:.0f} MB is free")
+    if (damage := store.value("PRAGMA quick_check(1)")) != "ok":
+        raise UserError(f"{DATABASE} is damaged: {damage}")
+    return f"{free:.0f} MB free; the database is sound"
+
+
+def _bundle(config: Config) -> str:
+    return f"{Bundle(updates.active_bundle(Store(config.state_dir), config)).manifest.version} passes its known answers"
+
+
+_CHECKS: list[tuple[str, Callable[[Config], str], str]] = [
+    ("folder", _folder, "Check camera.folder, that the share is mounted, and that the service's user may read it."),
+    ("disk", _disk, "Free some space, and check that the service's user owns state_dir. Restore a damaged database."),
+    ("bundle", _bundle, "Run `fundusbox bundle rollback`, or install fundusbox again."),
+    ("broker", _broker, "Check mqtt.url, mqtt.ca_file, the credentials and the line. Screening works without it."),
+    ("hub", _hub, "Check hub.url, hub.ca_file and the line. After 401, enrol this appliance again."),
+    ("clock", _clock, "Run `timedatectl set-ntp true`, or set the date by hand."),
+]
+
+
+def check_all(config: Config) -> bool:
+    print(f"ok    config  device {config.device}")
+    sound = True
+    for name, check, advice in _CHECKS:
+        try:
+            print(f"ok    {name:7} {check(config)}")
+        except (UserError, OSError, sqlite3.Error, httpx.HTTPError) as error:
+            print(f"FAIL  {name:7} {describe(error)}\n{'':14}{advice}")
+            sound = False
+    with suppress(OSError):
+        print(*_preview(config), sep="\n")
+    return sound
+
+
+def _preview(config: Config) -> Iterator[str]:
+    folder = config.camera.folder
+    names = [path.relative_to(folder) for path in islice(captures_in(folder), _PREVIEWED)]
+    yield "\nHow files will be read:" if names else "\nThe folder has no photographs to preview."
+    for name in names:
+        identity = read_name(name, config.camera.pattern)
+        with suppress(BadFile):
+            if format_of((data := read_bytes(folder / name))[:HEAD_BYTES]) == "DICOM":
+                identity = decode(data).identity.over(identity)
+        taken = f"{identity.taken:%Y-%m-%d %H:%M}" if identity.taken else "from the file"
+        yield f"  {printable(name)!r}: patient {identity.patient_id or 'unknown'!r}, eye {identity.eye}, time {taken}"
+    for preset in () if config.camera.naming else PRESETS:
+        if patients := [patient for name in names if (patient := read_name(name, naming_pattern(preset)).patient_id)]:
+            yield f'With camera.naming = "{preset}", the patients would be {sorted(set(patients))}.'

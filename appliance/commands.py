@@ -1,0 +1,62 @@
+"""What the three command lines share."""
+
+import logging
+import os
+import pwd
+import signal
+import sqlite3
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+
+def new_app(purpose: str, extra: str = "dicom") -> typer.Typer:
+    """An app whose expected failures are one line on standard error, and exit status 1."""
+    # The matrices here are tiny; a BLAS pool would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+    class Group(TyperGroup):
+        def invoke(self, ctx: Any) -> Any:
+            from appliance.errors import UserError
+
+            logging.basicConfig(format="%(levelname)s %(message)s")
+            try:
+                return super().invoke(ctx)
+            except BrokenPipeError:
+                raise
+            except (UserError, OSError, sqlite3.Error) as error:
+                sys.exit(f"Error: {error}")
+            except ModuleNotFoundError as error:
+                needed = {"torch": "nets", "timm": "nets", "distributed": "dask"}.get(error.name or "", extra)
+                sys.exit(f"Error: {error.name} is not installed; install fundusbox with its [{needed}] extra")
+
+    return typer.Typer(
+        cls=Group,
+        help=purpose,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+
+
+def stop_on_signals() -> threading.Event:
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        # From another thread: the handler may interrupt the main thread while it holds the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    return stop
+
+
+def become_owner(folder: Path) -> None:
+    """Under sudo, go on as the service's user: its files stay its own, and checks see what it sees."""
+    if os.geteuid() == 0 and folder.exists() and (owner := folder.stat().st_uid):
+        user = pwd.getpwuid(owner)
+        os.initgroups(user.pw_name, user.pw_gid)
+        os.setgid(user.pw_gid)
+        os.setuid(owner)
+        os.chdir("/")

@@ -1,0 +1,119 @@
+"""The appliance's configuration. `docs/configuration.md` describes each key."""
+
+import base64
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from appliance.capture.names import naming_pattern
+from appliance.messages import DeviceName
+from appliance.settings import Broker, File, Listener, Location, Port, Remote, Settings, is_loopback
+
+
+class Camera(Settings):
+    folder: Location
+    naming: str | None = None
+    archive: Literal["screen", "review", "skip"] = "screen"
+    patience_seconds: float = Field(30, gt=0)
+    scan_seconds: float = Field(2, ge=0.05)
+    events: bool = True
+
+    @field_validator("naming")
+    @classmethod
+    def _compiles(cls, naming: str) -> str:
+        naming_pattern(naming)
+        return naming
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str] | None:
+        return naming_pattern(self.naming) if self.naming else None
+
+
+class Hub(Remote):
+    send: Literal["disputed", "referrals", "everything"] = "disputed"
+    audit_share: float = Field(0.05, ge=0, le=1)
+    upload_kbit_per_second: float | None = Field(None, ge=1)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        return self._check_url("http", "https")
+
+
+class Deadlines(Settings):
+    days: float = Field(14, gt=0, le=365)
+    urgent_days: float = Field(2, gt=0, le=365)
+
+
+class Page(Listener):
+    enabled: bool = True
+    port: Port = 8750
+    password: str | None = Field(None, min_length=10, repr=False)
+
+    @model_validator(mode="after")
+    def _needs_login(self) -> Self:
+        if not (self.password or is_loopback(self.host)):
+            raise ValueError("off loopback, set a password")
+        return self
+
+
+class Dicom(Listener):
+    port: Port = 11112
+    ae_title: str = Field("FUNDUSBOX", pattern=r"^[A-Za-z0-9_-]{1,16}$")
+    cameras: list[str] = []
+
+
+class Storage(Settings):
+    keep_days: float = Field(90, gt=0)
+    budget_mb: float = Field(20_000, gt=0)
+    min_free_mb: float = Field(500, ge=0)
+
+
+class Config(Settings):
+    device: DeviceName
+    state_dir: Location
+    secret_file: File | None = None
+    bundle: str = "default"
+    bundle_key: str | None = None
+    refer_at: Literal["moderate", "any"] = "moderate"
+    identifiers: bool = False
+    camera: Camera
+    mqtt: Broker
+    hub: Hub | None = None
+    review: Deadlines = Deadlines()
+    page: Page = Page()
+    dicom: Dicom | None = None
+    storage: Storage = Storage()
+
+    @field_validator("bundle")
+    @classmethod
+    def _locate(cls, bundle: str, info: ValidationInfo) -> str:
+        return bundle if bundle in ("default", "paper") else str(Path(info.context or "", bundle).absolute())
+
+    @field_validator("bundle_key")
+    @classmethod
+    def _is_public_key(cls, key: str) -> str:
+        if len(base64.b64decode(key, validate=True)) != 32:
+            raise ValueError("give the key that `fundusbox-export keygen` printed")
+        return key
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.state_dir.is_relative_to(self.camera.folder):
+            raise ValueError("state_dir: it may not lie inside camera.folder, which is never written to")
+        if self.hub and not self.secret:
+            raise ValueError("secret_file: a hub needs the secret from `fundusbox-hub enrol`")
+        return self
+
+    @cached_property
+    def secret(self) -> str | None:
+        return self.secret_file.read_text().strip() if self.secret_file else None
+
+    @property
+    def broker(self) -> Broker:
+        """The broker, with the enrolment's credentials unless it has its own."""
+        if self.secret and not self.mqtt.password:
+            return self.mqtt.model_copy(update={"username": self.mqtt.username or self.device, "password": self.secret})
+        return self.mqtt

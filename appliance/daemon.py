@@ -1,0 +1,222 @@
+"""`fundusbox run`: screening in the main thread; the folder, the links and the page in others."""
+
+import logging
+import shutil
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from appliance.capture.backlog import Backlog, Sighting, signature
+from appliance.capture.folder import FolderWatcher
+from appliance.config import Config
+from appliance.health import Health, notify_systemd
+from appliance.intake import Intake, Unfinished, Vanished
+from appliance.link import updates
+from appliance.link.publisher import Publisher
+from appliance.link.sync import Sync
+from appliance.messages import Status
+from appliance.screener import Screener
+from appliance.screening.bundle import BundleError
+from appliance.store import outbox, spool
+from appliance.store.cases import Cases
+from appliance.store.clock import EARLIEST_PLAUSIBLE
+from appliance.store.database import Store
+from appliance.web.board import Board
+
+log = logging.getLogger(__name__)
+_STORAGE_ERRORS = (OSError, sqlite3.OperationalError)
+_CHORES_EVERY = 60
+
+
+class Daemon:
+    def __init__(self, config: Config, stop: threading.Event) -> None:
+        self.config, self.stop = config, stop
+        self.store, self.health, self.backlog = Store(config.state_dir), Health(), Backlog()
+        self.cases = Cases(self.store, config)
+        spool.sweep_orphans(self.store)
+        self._bundle = updates.active_bundle(self.store, config)
+        self.intake = Intake(self.cases, self._load_bundle() or Screener(config.bundle, config.refer_at))
+        self.watcher = FolderWatcher(config.camera, self.store, self.backlog, self.health)
+        self.sync = Sync(self.store, config, self.health, stop) if config.hub else None
+        self.publisher = Publisher(self.cases, self.health, self.status, self.sync.wake if self.sync else lambda: None)
+        self.board = Board(self.cases, self.status, self.link)
+        self._saved: tuple[str, str] | None = None
+
+    def run(self) -> None:
+        with ExitStack() as running:
+            for name, worker in (("folder", self.watcher), ("mqtt", self.publisher), ("sync", self.sync)):
+                if worker:
+                    running.callback(self._start(name, worker.run).join, 3)
+            if self.config.page.enabled:
+                running.callback(self._start("page", self._serve_page).join, 3)
+            if self.config.dicom:
+                self._start("dicom", self._receive_dicom)
+            running.callback(self.publisher.wake)
+            running.callback(self.sync.wake if self.sync else lambda: None)
+            running.callback(self.stop.set)
+            for path in self.store.inbox.glob("*.dcm"):
+                self._offer_received(path)
+            notify_systemd("READY=1")
+            log.info("Ready, with bundle %s", self.intake.screener.bundle.manifest.version)
+            self._screen_until_stopped()
+            notify_systemd("STOPPING=1")
+        with suppress(*_STORAGE_ERRORS):
+            self.store.save_clock()
+
+    def _screen_until_stopped(self) -> None:
+        chores_at = glance_at = 0.0
+        while not self.stop.is_set():
+            sighting = self.backlog.take(timeout=1)
+            try:
+                self._follow_bundle()
+                if sighting:
+                    self._screen(sighting)
+                if time.monotonic() >= glance_at:
+                    glance_at = time.monotonic() + 1
+                    self._glance()
+                if time.monotonic() >= chores_at:
+                    chores_at = time.monotonic() + _CHORES_EVERY
+                    self._chores()
+            except _STORAGE_ERRORS as error:
+                cause = getattr(error, "strerror", None) or error
+                self.health.alarm(
+                    "storage", f"Results cannot be saved ({cause}). Free some disk space; screening resumes by itself."
+                )
+                chores_at = min(chores_at, time.monotonic() + 5)
+                if sighting:
+                    self.backlog.postpone(sighting, 0)
+                self.stop.wait(1)
+                with suppress(*_STORAGE_ERRORS):
+                    self._make_room()
+            if not self.health.stalled():
+                notify_systemd("WATCHDOG=1")
+
+    def _screen(self, sighting: Sighting) -> None:
+        try:
+            screening = self.intake.take(sighting)
+        except Unfinished:
+            self.backlog.postpone(sighting, 0.5)
+            return
+        except Vanished:
+            self.watcher.forget(sighting)
+            screening = None
+        self.backlog.done(sighting)
+        if screening:
+            self.health.alarm("storage", None)
+            self.publisher.wake()
+            self.board.show(screening)
+
+    def _load_bundle(self) -> Screener | None:
+        try:
+            screener = Screener(self._bundle, self.config.refer_at)
+        except BundleError as error:
+            if self._bundle == self.config.bundle:
+                raise
+            self.health.alarm("bundle", f"The installed bundle does not load, so another is in use: {error}")
+            return None
+        self.health.alarm("bundle", None)
+        return screener
+
+    def _follow_bundle(self) -> None:
+        if (wanted := updates.active_bundle(self.store, self.config)) != self._bundle:
+            self._bundle = wanted
+            self.intake.screener = self._load_bundle() or self.intake.screener
+            log.info("Screening with bundle %s", self.intake.screener.bundle.manifest.version)
+
+    def _glance(self) -> None:
+        """Cheap checks, and a note of the state for `fundusbox status`."""
+        low = self._free_bytes() < self.config.storage.min_free_mb * 1e6
+        self.health.alarm("disk_low", "The disk is nearly full. Free some space." if low else None)
+        self.health.alarm("clock", "The clock is wrong. Set the date." if time.time() < EARLIEST_PLAUSIBLE else None)
+        self.cases.pass_time()
+        state = (
+            self.status().model_dump_json(include={"device", "online", "files_waiting", "bundle", "alarms"}),
+            self.link(),
+        )
+        if state != self._saved:
+            self.store.run("INSERT OR REPLACE INTO meta VALUES ('status', ?), ('link', ?)", *state)
+            self._saved = state
+
+    def _chores(self) -> None:
+        self._make_room()
+        self.store.save_clock()
+        if not self.backlog:
+            self.health.alarm("storage", None)
+
+    def _make_room(self) -> None:
+        fits = spool.apply_retention(
+            self.store, self.config, self.config.storage.min_free_mb * 1e6 - self._free_bytes()
+        )
+        self.health.alarm(
+            "over_budget", None if fits else "Unsent or ungraded images exceed the disk budget. None is deleted."
+        )
+
+    def _free_bytes(self) -> int:
+        return shutil.disk_usage(self.store.folder).free
+
+    def status(self) -> Status:
+        has_hub = self.config.hub is not None
+        return Status(
+            device=self.config.device,
+            online=True,
+            stream=self.store.get("stream"),
+            last_seq=outbox.last_seq(self.store),
+            files_waiting=len(self.backlog),
+            messages_waiting=outbox.waiting(self.store, has_hub),
+            images_waiting=spool.waiting(self.store) if has_hub else 0,
+            disk_free_mb=self._free_bytes() // 10**6,
+            bundle=self.intake.screener.bundle.manifest.version,
+            alarms=self.health.alarms.copy(),
+        )
+
+    def link(self) -> str:
+        if not self.config.hub:
+            return f"No hub; broker {'connected' if self.publisher.connected else 'not reachable'}"
+        return "Hub reachable" if self.publisher.hub_answers else "Hub not reachable"
+
+    def _start(self, name: str, work: Callable[[threading.Event], None]) -> threading.Thread:
+        """Run `work` until the daemon stops. If it fails, say so and start it again: screening goes on."""
+
+        def keep_going() -> None:
+            while not self.stop.is_set():
+                recovered = threading.Timer(2, self.health.alarm, (f"{name}_failed", None))
+                recovered.daemon = True
+                recovered.start()
+                try:
+                    work(self.stop)
+                except Exception as error:
+                    recovered.cancel()
+                    expected = isinstance(error, (*_STORAGE_ERRORS, ImportError))
+                    if not expected:
+                        log.exception("The %s worker failed", name)
+                    cause = (getattr(error, "strerror", None) or error) if expected else type(error).__name__
+                    self.health.alarm(
+                        f"{name}_failed", f"The {name} worker stopped ({cause}), and will be tried again."
+                    )
+                    self.stop.wait(2)
+
+        thread = threading.Thread(target=keep_going, name=name, daemon=True)
+        thread.start()
+        return thread
+
+    def _serve_page(self, stop: threading.Event) -> None:
+        from appliance.web.app import create_app  # half a second, which screening need not wait for
+        from appliance.web.serving import serve
+
+        serve(create_app(self.board, self.config.page), self.config.page, stop)
+
+    def _receive_dicom(self, stop: threading.Event) -> None:
+        from appliance.capture.receiver import start_receiver  # pynetdicom is an extra
+
+        assert self.config.dicom
+        entity = start_receiver(self.config.dicom, self.store.inbox, self._offer_received)
+        stop.wait()
+        entity.shutdown()
+
+    def _offer_received(self, path: Path) -> None:
+        key = self.store.path_key(str(path))
+        if not spool.is_kept(self.store, path):
+            self.backlog.offer(Sighting(str(self.store.inbox), path.name, key, signature(path.stat())))

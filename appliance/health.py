@@ -1,0 +1,37 @@
+"""Alarms, and whether the daemon's work is moving."""
+
+import logging
+import os
+import socket
+import time
+
+log = logging.getLogger(__name__)
+_STALLED_AFTER = 300  # seconds; longer than any one bounded wait
+
+
+class Health:
+    def __init__(self) -> None:
+        self.alarms: dict[str, str] = {}
+        self._beats: dict[str, float] = {}
+
+    def alarm(self, code: str, text: str | None) -> None:
+        """Raise an alarm, or with None clear it. The text leaves the clinic, so it names no file."""
+        if text and self.alarms.get(code) != text:
+            log.warning("Alarm %s: %s", code, text)
+            self.alarms[code] = text
+        elif not text and self.alarms.pop(code, None):
+            log.info("Alarm %s is over", code)
+
+    def beat(self, worker: str) -> None:
+        self._beats[worker] = time.monotonic()
+
+    def stalled(self) -> list[str]:
+        return [worker for worker, beat in self._beats.copy().items() if time.monotonic() - beat > _STALLED_AFTER]
+
+
+def notify_systemd(state: str) -> None:
+    """sd_notify(3)."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+            channel.settimeout(5)
+            channel.sendto(state.encode(), "\0" + address[1:] if address.startswith("@") else address)

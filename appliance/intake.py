@@ -1,0 +1,164 @@
+"""One sighted file to one durable verdict."""
+
+import hashlib
+import logging
+import os
+import time
+from datetime import UTC, datetime
+from pathlib import Path, PurePath
+from typing import Any
+
+from appliance import flagging
+from appliance.capture.backlog import Sighting, signature
+from appliance.capture.clutter import may_be_capture
+from appliance.capture.decode import read_bytes
+from appliance.capture.names import printable, read_name
+from appliance.capture.picture import BadFile, Clutter
+from appliance.messages import Identifiers, Sent, Verdict
+from appliance.screener import Screener, Screening
+from appliance.store import ledger, spool
+from appliance.store.cases import Cases, due_days, patient_pseudonym
+from appliance.visits import NO_HUB
+from appliance.vocabulary import MESSAGE_OF, Outcome, Reason
+
+log = logging.getLogger(__name__)
+_TRIES = 3
+
+
+class Unfinished(Exception):
+    """The file may still be being written. Look again later."""
+
+
+class Vanished(Exception):
+    """The file, or its share, is gone for now."""
+
+
+def _stat(path: Path) -> os.stat_result:
+    try:
+        return path.stat()
+    except OSError as error:
+        raise Vanished from error
+
+
+class Intake:
+    def __init__(self, cases: Cases, screener: Screener) -> None:
+        self.cases, self.store, self.config, self.screener = cases, cases.store, cases.config, screener
+        self._tries: dict[int, int] = {}  # counted once in a run, so that a full disk does not count against a file
+
+    def take(self, sighting: Sighting) -> Screening | None:
+        """None for clutter, and for a capture that already has its verdict. Raises the two above, or a storage error."""
+        path = Path(sighting.root, sighting.name)
+        status = _stat(path)
+        if signature(status) != sighting.signature:
+            sighting.signature, sighting.unchanged_since, sighting.seemed_unfinished = (
+                signature(status),
+                time.monotonic(),
+                False,
+            )
+        patient = time.monotonic() - sighting.unchanged_since < self.config.camera.patience_seconds
+        if sighting.seemed_unfinished and patient:
+            raise Unfinished
+        earlier = ledger.entry(self.store, sighting.key)
+        written = datetime.fromtimestamp(min(max(status.st_mtime, 0), 3e10), UTC)
+        named, data, unfinished = read_name(PurePath(sighting.name), self.config.camera.pattern, written), None, False
+        try:
+            if not may_be_capture(path):
+                raise Clutter("It is not a picture.")
+            self._count_try(sighting)
+            data = read_bytes(path)
+            digest = hashlib.sha256(data).hexdigest()
+            capture = self.store.pseudonym("capture", digest, named.patient_id or "")
+            if digest == earlier.sha256 or self.cases.is_known(capture):
+                if path.parent == self.store.inbox and not spool.is_kept(self.store, path):  # the camera sent it again
+                    path.unlink()
+                self._finish(
+                    sighting, earlier if digest == earlier.sha256 else ledger.Entry(capture, digest, len(data))
+                )
+                return None
+            screening = self.screener.screen_bytes(data, named, PurePath(sighting.name))
+        except Clutter:
+            self._finish(sighting, earlier)
+            return None
+        except BadFile as problem:
+            unfinished = problem.may_be_unfinished
+            if unfinished and patient:
+                sighting.seemed_unfinished = True
+                self._put_back(sighting)
+            screening = Screening(self.screener.rejection(problem, data, path), named)
+            # Two empty files are two lost photographs, so here the name counts too.
+            capture = self.store.pseudonym(
+                "rejected", screening.verdict.sha256 or str(sighting.signature), str(sighting.key)
+            )
+        if signature(_stat(path)) != sighting.signature:
+            self._put_back(sighting)
+
+        grown = data and earlier.size and hashlib.sha256(data[: earlier.size]).hexdigest() == earlier.sha256
+        verdict, flagged = self._complete(
+            screening, capture, earlier.capture if earlier.unfinished or grown else None, sighting, data
+        )
+        with self.store.transaction():
+            if not self.cases.is_known(capture):
+                self.cases.record(verdict, printable(sighting.name), screening.identity, flagged)
+            if path.parent == self.store.inbox:
+                spool.keep(self.store, path, capture)
+            self._finish(sighting, ledger.Entry(capture, verdict.sha256, len(data or b""), unfinished))
+        log.info("Verdict %s: %s (%s)", capture, verdict.outcome, verdict.reason)
+        return Screening(verdict, screening.identity, screening.picture)
+
+    def _count_try(self, sighting: Sighting) -> None:
+        if sighting.key not in self._tries:
+            self._tries[sighting.key] = ledger.begin(self.store, sighting.key)
+        if self._tries[sighting.key] > _TRIES:
+            raise BadFile(Reason.CRASHED)
+
+    def _put_back(self, sighting: Sighting) -> None:
+        ledger.survived(self.store, sighting.key)
+        self._tries.pop(sighting.key, None)
+        raise Unfinished
+
+    def _finish(self, sighting: Sighting, entry: ledger.Entry) -> None:
+        ledger.finish(self.store, sighting.key, sighting.signature, entry)
+        self._tries.pop(sighting.key, None)
+
+    def _complete(
+        self, screening: Screening, capture: str, replaces: str | None, sighting: Sighting, data: bytes | None
+    ) -> tuple[Verdict, bytes | None]:
+        """Add what only the appliance knows: ids, the patient's pseudonym, the visit, and whether a doctor is to see it."""
+        config, identity, file = self.config, screening.identity, printable(sighting.name)
+        verdict = screening.verdict
+
+        def amend(**fields: Any) -> None:
+            nonlocal verdict
+            verdict = verdict.model_copy(update=fields)
+
+        patient = patient_pseudonym(self.store, identity.patient_id) if identity.patient_id else None
+        amend(id=capture, patient=patient, replaces=replaces, archive=sighting.archive, captured_at=identity.taken)
+        if config.identifiers:
+            texts = {"file": file, "patient_id": identity.patient_id, "patient_name": identity.patient_name}
+            amend(
+                identifiers=Identifiers(**{key: text.replace("\0", "")[:2000] for key, text in texts.items() if text})
+            )
+        if verdict.outcome == Outcome.ROUTINE and self.cases.filed_under_another(verdict):
+            reason = Reason.SHARED_PHOTOGRAPH
+            amend(outcome=Outcome.RETAKE, reason=reason, message=MESSAGE_OF[reason], grade=None)
+        twin = self.cases.twin(file, verdict)
+        amend(twin_of=twin and twin.id, visit=self.cases.visit_for(verdict))
+
+        sending = None if twin and twin.sent else flagging.why_send(verdict, config)
+        if verdict.outcome == Outcome.REVIEW:
+            asked = config.hub and (sending or (twin and twin.sent))
+            amend(message=f"{verdict.message} {'A doctor will look at it.' if asked else NO_HUB}")
+        if not (sending and data):
+            return verdict, None
+        jpeg = flagging.deidentified(data, screening)
+        digest = hashlib.sha256(jpeg).hexdigest()
+        amend(
+            sent=Sent(
+                why=sending[0],
+                chance=sending[1],
+                due_days=due_days(verdict, config),
+                image_sha256=digest,
+                image_bytes=len(jpeg),
+            )
+        )
+        return verdict, jpeg

@@ -1,0 +1,1 @@
+"""MQTT, image upload and bundle updates."""

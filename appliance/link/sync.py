@@ -1,0 +1,129 @@
+"""Sends flagged images up and fetches offered bundles, whenever the line allows. It never gives up."""
+
+import threading
+import time
+from collections.abc import Callable
+
+import httpx
+
+from appliance.config import Config
+from appliance.health import Health
+from appliance.link import updates
+from appliance.link.https import HubClient, Interrupted
+from appliance.messages import BundleOffer
+from appliance.screening.bundle import BundleError
+from appliance.store import outbox, spool
+from appliance.store.database import Store
+
+_LONGEST_WAIT = 300
+_OFFER = "offer"
+
+
+class Sync:
+    def __init__(
+        self,
+        store: Store,
+        config: Config,
+        health: Health,
+        stop: threading.Event,
+        moved: Callable[[int], None] | None = None,
+    ) -> None:
+        self._store, self._config, self._health = store, config, health
+        self._hub = HubClient(config, stop, moved or (lambda _: health.beat("sync")))
+        self._wake = threading.Event()
+        self._retries: dict[str, tuple[float, float]] = {}  # for what failed alone: when to try again, and the wait
+        self._early: set[str] = set()  # images that got to the hub before their verdicts
+        self._checked_epoch: str | None = None
+        self.failures: dict[str, str] = {}
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def run(self, stop: threading.Event) -> None:
+        wait = 1.0
+        while not stop.is_set():
+            self._health.beat("sync")
+            try:
+                self.once()
+            except Interrupted:
+                return
+            except httpx.HTTPError as error:
+                self._health.alarm("upload", f"Images cannot reach the hub ({describe(error)}). They wait here.")
+                self._wake.clear()
+                stop.wait(1)
+                self._wake.wait(wait := min(2 * wait, _LONGEST_WAIT / 2))
+            else:
+                self._health.alarm("upload", None)
+                self._wake.wait(wait := 2)
+
+    def once(self) -> None:
+        """Everything that can go now. Raises if the hub as a whole is out of reach."""
+        if (epoch := self._store.get("epoch")) != self._checked_epoch:
+            wanted = self._hub.wanted_images()  # it may have been restored from a backup
+            with self._store.transaction():
+                for capture in wanted:
+                    spool.set_uploaded(self._store, capture, False)
+            self._checked_epoch = epoch
+        while self._early and self._wake.is_set():  # a receipt: their verdicts may be there now
+            self._retries.pop(self._early.pop(), None)
+        self._wake.clear()
+        # The list is read anew each time, so that an urgent image overtakes a backlog.
+        while capture := next(filter(self._is_due, spool.to_upload(self._store)), None):
+            self._attempt(capture, self._upload)
+        if self._store.get(_OFFER) and self._is_due(_OFFER):
+            self._attempt(_OFFER, self._update)
+        pending = {*spool.to_upload(self._store), _OFFER}
+        self.failures = {job: why for job, why in self.failures.items() if job in pending}
+        self._health.alarm(
+            "transfer_refused", next((f"A transfer keeps failing: {why}." for why in self.failures.values()), None)
+        )
+
+    def _is_due(self, job: str) -> bool:
+        return self._retries.get(job, (0, 0))[0] <= time.monotonic()
+
+    def _attempt(self, job: str, action: Callable[[str], None]) -> None:
+        self._health.beat("sync")
+        try:
+            action(job)
+        except (httpx.HTTPError, OSError) as error:
+            status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
+            if status in (401, 502, 503) or isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+                raise
+            wait = min(2 * self._retries.get(job, (0, 1))[1], _LONGEST_WAIT)
+            self._retries[job] = (time.monotonic() + wait, wait)
+            if status == 404 and job != _OFFER:
+                self._early.add(job)
+            else:
+                self.failures[job] = describe(error)
+        else:
+            self._retries.pop(job, None)
+            self.failures.pop(job, None)
+
+    def _upload(self, capture: str) -> None:
+        self._hub.upload(capture, spool.image_path(self._store, capture).read_bytes())
+        spool.set_uploaded(self._store, capture, True)
+
+    def _update(self, _: str) -> None:
+        text = self._store.get(_OFFER)
+        offer = BundleOffer.model_validate_json(text)
+        path, refused = self._store.folder / f".{offer.sha256}.download", None
+        for stale in set(self._store.folder.glob(".*.download")) - {path}:
+            stale.unlink()
+        if not self._hub.download(offer, path):
+            path.unlink()
+            raise OSError("the download does not match its hash")
+        try:
+            with path.open("rb") as archive:
+                updates.install(self._store, self._config, archive)
+        except BundleError as error:
+            refused = str(error)
+        with self._store.transaction():
+            outbox.acknowledge(self._store, offer, refused)
+            self._store.run("DELETE FROM meta WHERE key = ? AND value = ?", _OFFER, text)
+        path.unlink()
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, httpx.HTTPStatusError):
+        return f"the hub answered {error.response.status_code} {error.response.reason_phrase}"
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__

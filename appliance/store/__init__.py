@@ -1,0 +1,1 @@
+"""SQLite and the spool of flagged images."""

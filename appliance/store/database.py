@@ -1,0 +1,121 @@
+"""The state folder and its SQLite database."""
+
+import fcntl
+import hashlib
+import os
+import secrets
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from appliance.errors import UserError
+from appliance.store.clock import SteadyClock
+
+DATABASE = "fundusbox.db"
+# One script for each format. The database's user_version counts those that it has had.
+_MIGRATIONS = [(Path(__file__).parent / "schema.sql").read_text()]
+
+
+class Store:
+    """One connection, shared by the threads of a process. Other processes may open the same folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.spool, self.inbox = folder, folder / "spool", folder / "inbox"
+        for own in (folder, self.spool, self.inbox):
+            own.mkdir(0o700, parents=True, exist_ok=True)
+        if not (folder / DATABASE).exists():
+            (folder / DATABASE).touch(0o600)
+        self._lock = threading.RLock()
+        self._connection = sqlite3.connect(folder / DATABASE, timeout=30, isolation_level=None, check_same_thread=False)
+        self._connection.row_factory = sqlite3.Row
+        # With synchronous=NORMAL, a power cut can take back a commit whose message has already gone out.
+        self._connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
+        self._migrate()
+        self._key = bytes.fromhex(self.get("key"))
+        self._hasher = hashlib.blake2b(key=self._key, digest_size=8)
+        self.clock = SteadyClock(self.get("steady") or 0, self.get("wall") or time.time())
+
+    def _migrate(self) -> None:
+        version = self.value("PRAGMA user_version")
+        if version > len(_MIGRATIONS):
+            raise UserError(f"{self.folder} was written by a newer fundusbox (format {version}); upgrade this one")
+        for number, script in enumerate(_MIGRATIONS[version:], version + 1):
+            self._connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT")
+        if self.get("key") is None:
+            self.run(
+                "INSERT OR IGNORE INTO meta VALUES ('key', ?), ('stream', ?)",
+                secrets.token_hex(32),
+                secrets.token_hex(16),
+            )
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing. An inner one joins the outer."""
+        with self._lock:
+            if self._connection.in_transaction:
+                yield
+                return
+            self._connection.execute("BEGIN IMMEDIATE")
+            with self._connection:
+                yield
+
+    def run(self, sql: str, *values: object) -> list[sqlite3.Row]:
+        with self._lock:
+            return self._connection.execute(sql, values).fetchall()
+
+    def value(self, sql: str, *values: object) -> Any:
+        rows = self.run(sql, *values)
+        return rows[0][0] if rows else None
+
+    def get(self, key: str) -> Any:
+        return self.value("SELECT value FROM meta WHERE key = ?", key)
+
+    def set(self, key: str, value: object) -> None:
+        self.run("INSERT OR REPLACE INTO meta VALUES (?, ?)", key, value)
+
+    def save_clock(self) -> None:
+        self.run("INSERT OR REPLACE INTO meta VALUES ('steady', ?), ('wall', ?)", *self.clock.reading())
+
+    def pseudonym(self, *parts: str) -> str:
+        """Stable here, and meaningless without this appliance's key."""
+        return hashlib.blake2b("\0".join(parts).encode(), key=self._key, digest_size=16).hexdigest()
+
+    def path_key(self, path: str) -> int:
+        hasher = self._hasher.copy()
+        hasher.update(os.fsencode(path))
+        return int.from_bytes(hasher.digest(), signed=True)
+
+
+@contextmanager
+def exclusive(folder: Path, wait: float = 1.0) -> Iterator[None]:
+    """Hold the state folder against a second instance. The kernel lets go if this process dies."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    descriptor, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + wait
+    try:
+        while True:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() >= deadline:
+                    raise UserError(f"another fundusbox is already running on {folder}") from None
+                time.sleep(0.05)  # `fundusbox status` holds it for an instant
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def is_running(folder: Path) -> bool:
+    try:
+        with exclusive(folder, wait=0):
+            return False
+    except UserError:
+        return True

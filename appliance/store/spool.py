@@ -1,0 +1,90 @@
+"""Pictures kept in the state folder: their upload order, and their retention."""
+
+from pathlib import Path
+
+from appliance.config import Config
+from appliance.files import write_durably
+from appliance.messages import Verdict
+from appliance.store.clock import DAY
+from appliance.store.database import Store
+from appliance.vocabulary import Outcome, Priority
+
+_TO_UPLOAD = "FROM kept WHERE rank IS NOT NULL AND uploaded = 0"
+
+
+def image_path(store: Store, capture: str) -> Path:
+    return store.spool / f"{capture}.jpg"
+
+
+def keep(store: Store, path: Path, capture: str, rank: int | None = None) -> None:
+    name = str(path.relative_to(store.folder))
+    store.run(
+        "INSERT OR REPLACE INTO kept VALUES (?, ?, ?, ?, ?, 0)",
+        name,
+        capture,
+        path.stat().st_size,
+        store.clock.now(),
+        rank,
+    )
+
+
+def is_kept(store: Store, path: Path) -> bool:
+    return bool(store.value("SELECT 1 FROM kept WHERE path = ?", str(path.relative_to(store.folder))))
+
+
+def add_flagged(store: Store, verdict: Verdict, jpeg: bytes) -> None:
+    """The image is on disk before its row, so a row never points at nothing."""
+    write_durably(image_path(store, verdict.id), jpeg)
+    # A patient waits on a review; an audit can wait on the patient.
+    rank = 4 * verdict.archive + 2 * (verdict.outcome != Outcome.REVIEW) + (verdict.priority != Priority.URGENT)
+    keep(store, image_path(store, verdict.id), verdict.id, rank)
+
+
+def to_upload(store: Store) -> list[str]:
+    """In order. The hub takes an image only after its verdict, so that must have gone out."""
+    told = "EXISTS (SELECT 1 FROM outbox WHERE subject = capture AND sent)"
+    return [capture for (capture,) in store.run(f"SELECT capture {_TO_UPLOAD} AND {told} ORDER BY rank, at")]
+
+
+def waiting(store: Store) -> int:
+    return int(store.value(f"SELECT count(*) {_TO_UPLOAD}"))
+
+
+def set_uploaded(store: Store, capture: str, uploaded: bool) -> None:
+    store.run("UPDATE kept SET uploaded = ? WHERE capture = ? AND rank IS NOT NULL", uploaded, capture)
+
+
+def discard(store: Store, name: str) -> None:
+    (store.folder / name).unlink(missing_ok=True)
+    store.run("DELETE FROM kept WHERE path = ?", name)
+
+
+def sweep_orphans(store: Store) -> None:
+    """Remove what a power cut left between writing a file and its row. Only before screening starts."""
+    for path in [*store.spool.iterdir(), *store.inbox.glob(".*.partial")]:
+        if not is_kept(store, path):
+            path.unlink()
+
+
+def apply_retention(store: Store, config: Config, short_of: float = 0) -> bool:
+    """Delete what is old, then more to fit the budget and free `short_of` bytes. True if the budget holds.
+
+    With a hub, a flagged case stays until it is uploaded and graded. With none, it stays for its full term.
+    """
+    over = (store.value("SELECT sum(bytes) FROM kept") or 0) - config.storage.budget_mb * 1e6
+    expiry = store.clock.now() - config.storage.keep_days * DAY
+    rows = store.run(
+        """SELECT path, bytes, at,
+                  EXISTS (SELECT 1 FROM kept AS flagged WHERE flagged.capture = kept.capture AND rank IS NOT NULL
+                          AND NOT (uploaded AND capture IN (SELECT verdict FROM reviews))),
+                  EXISTS (SELECT 1 FROM outbox WHERE subject = capture AND NOT sent)
+           FROM kept WHERE at < ? OR ? ORDER BY at""",
+        expiry,
+        max(over, short_of) > 0,
+    )
+    for name, size, at, ungraded, unsent in rows:
+        expired = at < expiry
+        if not unsent and (expired and not config.hub if ungraded else expired or max(over, short_of) > 0):
+            discard(store, name)
+            over, short_of = over - size, short_of - size
+    return bool(over <= 0)

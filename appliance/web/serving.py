@@ -1,0 +1,93 @@
+"""What the operator's page and the hub share as web servers."""
+
+import socket
+import threading
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import uvicorn
+from fastapi import FastAPI
+from fastapi.responses import PlainTextResponse
+from fastapi.staticfiles import StaticFiles
+from jinja2 import ChoiceLoader, Environment, PackageLoader
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from appliance.settings import Listener
+from appliance.vocabulary import GRADE_NAMES, NOT_A_DEVICE
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; form-action 'self'; base-uri 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class Guard:
+    """Adds the security headers. Refuses a large body, and a write that another site's page started."""
+
+    def __init__(self, app: ASGIApp, max_body: int) -> None:
+        self._app, self._max_body = app, max_body
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        await (self._refusal(scope) or self._app)(scope, receive, with_headers)
+
+    def _refusal(self, scope: Scope) -> ASGIApp | None:
+        headers = Headers(scope=scope)
+        if "transfer-encoding" in headers:
+            return PlainTextResponse("Send a Content-Length.", 411)
+        if int(headers.get("content-length", 0)) > self._max_body:
+            return PlainTextResponse(f"A request may carry at most {self._max_body} bytes.", 413)
+        origin = headers.get("origin")
+        if scope["method"] not in ("GET", "HEAD") and origin and urlsplit(origin).netloc != headers.get("host"):
+            return PlainTextResponse("This request came from another site.", 403)
+        return None
+
+
+def new_web_app(max_body: int) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.add_middleware(Guard, max_body=max_body)
+    app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
+    return app
+
+
+def templates(*packages: str) -> Environment:
+    loader = ChoiceLoader([PackageLoader(package) for package in (*packages, "appliance.web")])
+    environment = Environment(loader=loader, autoescape=True, trim_blocks=True, auto_reload=False)
+    environment.globals |= {"notice": NOT_A_DEVICE, "grade_names": GRADE_NAMES}
+    return environment
+
+
+def serve(app: FastAPI, listener: Listener, stop: threading.Event) -> None:
+    """Until `stop` is set. Raises OSError if the port is taken."""
+    family = socket.AF_INET6 if ":" in listener.host else socket.AF_INET
+    with socket.create_server((listener.host, listener.port), family=family) as listening:
+        listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        config = uvicorn.Config(
+            app,
+            ssl_certfile=listener.cert_file,
+            ssl_keyfile=listener.key_file,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_graceful_shutdown=2,
+        )
+        server = uvicorn.Server(config)
+
+        def watch() -> None:
+            stop.wait()
+            server.should_exit = True
+
+        config.load()
+        threading.Thread(target=watch, daemon=True).start()
+        server.run([listening])

@@ -1,0 +1,1 @@
+"""The papers' classifiers that scikit-learn lacks, each with its ONNX converter."""
