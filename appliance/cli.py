@@ -4,13 +4,14 @@ import json
 import logging
 import os
 import time
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from appliance.commands import become_owner, new_app, stop_on_signals
+from appliance.commands import acting_as_owner, new_app, stop_on_signals
 
 if TYPE_CHECKING:
     from appliance.config import Config
@@ -22,15 +23,17 @@ app.add_typer(bundles, name="bundle")
 ConfigFile = Annotated[Path, typer.Option("--config", envvar="FUNDUSBOX_CONFIG", help="The appliance's TOML file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 INSTALLED = Path("/etc/fundusbox/fundusbox.toml")
+_until_exit = ExitStack()
 
 
 def _config(path: Path) -> "Config":
+    """The rest of the command runs as the state folder's owner."""
     from appliance.config import Config
     from appliance.settings import load
 
     config = load(Config, path)
     _ = config.secret  # read while still root
-    become_owner(config.state_dir)
+    _until_exit.enter_context(acting_as_owner(config.state_dir))
     return config
 
 
@@ -166,7 +169,7 @@ def backup(file: Annotated[Path, typer.Argument(help="A new zip file.")], config
     from appliance.backups import new_private_file
     from appliance.store.backup import back_up
 
-    with new_private_file(file.absolute()) as out:
+    with new_private_file(file) as out:
         back_up(_open(config)[0], out)
     print(f"Wrote {file}. It holds patients' names: keep it locked away.")
 

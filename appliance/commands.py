@@ -7,6 +7,8 @@ import signal
 import sqlite3
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -52,11 +54,19 @@ def stop_on_signals() -> threading.Event:
     return stop
 
 
-def become_owner(folder: Path) -> None:
-    """Under sudo, go on as the service's user: its files stay its own, and checks see what it sees."""
-    if os.geteuid() == 0 and folder.exists() and (owner := folder.stat().st_uid):
-        user = pwd.getpwuid(owner)
-        os.initgroups(user.pw_name, user.pw_gid)
-        os.setgid(user.pw_gid)
-        os.setuid(owner)
-        os.chdir("/")
+@contextmanager
+def acting_as_owner(folder: Path) -> Iterator[None]:
+    """Under sudo, act as the service's user: its files stay its own, and checks see what it sees."""
+    if os.geteuid() != 0 or not folder.exists() or folder.stat().st_uid == 0:
+        yield
+        return
+    user, groups, group = pwd.getpwuid(folder.stat().st_uid), os.getgroups(), os.getgid()
+    os.initgroups(user.pw_name, user.pw_gid)
+    os.setresgid(user.pw_gid, user.pw_gid, group)
+    os.setresuid(user.pw_uid, user.pw_uid, 0)
+    try:
+        yield
+    finally:
+        os.setresuid(0, 0, 0)
+        os.setgid(group)
+        os.setgroups(groups)

@@ -62,7 +62,7 @@ class Page(Listener):
 class Dicom(Listener):
     port: Port = 11112
     ae_title: str = Field("FUNDUSBOX", pattern=r"^[A-Za-z0-9_-]{1,16}$")
-    cameras: list[str] = []
+    cameras: tuple[str, ...] = ()
 
 
 class Storage(Settings):

@@ -36,7 +36,7 @@ def start_receiver(settings: Dicom, inbox: Path, arrived: Callable[[Path], None]
             event.assoc.dul.socket.close()  # type: ignore[union-attr]
 
     entity = AE(settings.ae_title)
-    entity.require_called_aet, entity.require_calling_aet = True, settings.cameras
+    entity.require_called_aet, entity.require_calling_aet = True, list(settings.cameras)
     entity.maximum_associations = 4
     entity.add_supported_context(Verification)
     for kind in PHOTOGRAPH_CLASSES:

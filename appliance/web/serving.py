@@ -2,6 +2,7 @@
 
 import socket
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -66,7 +67,7 @@ def templates(*packages: str) -> Environment:
     return environment
 
 
-def serve(app: FastAPI, listener: Listener, stop: threading.Event) -> None:
+def serve(app: FastAPI, listener: Listener, stop: threading.Event, ready: Callable[[], None] = lambda: None) -> None:
     """Until `stop` is set. Raises OSError if the port is taken."""
     family = socket.AF_INET6 if ":" in listener.host else socket.AF_INET
     with socket.create_server((listener.host, listener.port), family=family) as listening:
@@ -90,4 +91,5 @@ def serve(app: FastAPI, listener: Listener, stop: threading.Event) -> None:
 
         config.load()
         threading.Thread(target=watch, daemon=True).start()
+        ready()
         server.run([listening])

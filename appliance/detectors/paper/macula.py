@@ -25,9 +25,7 @@ def detect(retina: Retina, toolkit: Toolkit, findings: Findings) -> None:
         -(((np.abs(x - findings.disc[0]) - _FROM_DISC) / 0.12) ** 2) - ((y - findings.disc[1] - 0.03) / 0.14) ** 2
     )
     score = (darkness + 0.02) * beside_disc * (np.hypot(x - 0.5, y - 0.5) < 0.42) * inside
-    count, labels, stats, centres = cv2.connectedComponentsWithStats(
-        (score > max(1e-3, 0.7 * score.max())).view(np.uint8)
-    )
+    count, _, stats, centres = cv2.connectedComponentsWithStats((score > max(1e-3, 0.7 * score.max())).view(np.uint8))
     findings.features["macula_disc_distance"] = 0.0
     if count > 1:
         findings.fovea = tuple(((centres[1 + stats[1:, cv2.CC_STAT_AREA].argmax()] + 0.5) / _SIDE).tolist())

@@ -1,0 +1,46 @@
+"""The hub's configuration. With none, it runs on loopback with SQLite and the embedded broker."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from appliance.settings import Broker, File, Listener, Location, Port, Settings
+
+Range = tuple[Annotated[float, Field(ge=0, le=1)], Annotated[float, Field(ge=0, le=1)]]
+
+
+class Web(Listener):
+    port: Port = 8760
+
+
+class EmbeddedBroker(Listener):
+    port: Port = 1883
+
+
+class Public(Settings):
+    """How appliances reach the hub, where that differs from how it listens."""
+
+    url: str | None = None
+    mqtt_url: str | None = None
+    ca_file: File | None = None
+
+
+class Expected(Settings):
+    """The usual range of a site's rates. Outside it, the programme's page reports drift."""
+
+    days: int = Field(30, ge=1)
+    review: Range = (0.02, 0.25)
+    retake: Range = (0.0, 0.15)
+    refer: Range = (0.02, 0.4)
+    agreement: Range = (0.85, 1.0)
+
+
+class HubConfig(Settings):
+    data_dir: Location = Field(Path("fundusbox-hub-data"), validate_default=True)
+    database: str | None = Field(None, pattern=r"^postgresql://", repr=False)
+    web: Web = Web()
+    broker: EmbeddedBroker = EmbeddedBroker()
+    mqtt: Broker | None = None
+    public: Public = Public()
+    expected: Expected = Expected()

@@ -1,0 +1,92 @@
+"""The hub's database, SQLite or PostgreSQL, and its folder of files."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy import Connection, Engine, Executable, Row, Table, create_engine, event, make_url, text
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import OperationalError
+
+from appliance.errors import UserError
+from hub.config import HubConfig
+
+SQLITE_FILE = "hub.db"
+
+
+def sqlite_engine(path: Path) -> Engine:
+    engine = create_engine(
+        f"sqlite:///{path}",
+        connect_args={"timeout": 30, "isolation_level": None},
+        hide_parameters=True,
+        max_overflow=40,
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        # A writer takes the lock first, which does for SQLite what FOR UPDATE does for PostgreSQL.
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
+
+    return engine
+
+
+def migrate(engine: Engine) -> None:
+    settings = Config()
+    settings.set_main_option("script_location", "hub:migrations")
+    with engine.execution_options(writes=True).begin() as connection:
+        if engine.dialect.name == "postgresql":
+            connection.execute(text("SELECT pg_advisory_xact_lock(8760)"))  # two hubs may start at once
+        settings.attributes["connection"] = connection
+        try:
+            command.upgrade(settings, "head")
+        except CommandError as error:
+            raise UserError(f"the database was written by a newer fundusbox; upgrade this one ({error})") from error
+
+
+def upsert(connection: Connection, table: Table) -> Any:
+    """An INSERT that can be given an ON CONFLICT clause."""
+    return (postgresql if connection.dialect.name == "postgresql" else sqlite).insert(table)
+
+
+class Database:
+    def __init__(self, config: HubConfig) -> None:
+        self.config, self.folder = config, config.data_dir
+        self.images, self.bundles = self.folder / "images", self.folder / "bundles"
+        for own in (self.folder, self.images, self.bundles):
+            own.mkdir(0o700, parents=True, exist_ok=True)
+        if config.database:
+            url = make_url(config.database).set(drivername="postgresql+psycopg")
+            self.engine = create_engine(url, pool_pre_ping=True, hide_parameters=True, max_overflow=35)
+        else:
+            self.engine = sqlite_engine(self.folder / SQLITE_FILE)
+        self._writer = self.engine.execution_options(writes=True)
+        try:
+            migrate(self.engine)
+        except OperationalError as error:
+            raise UserError(f"the database does not open: {str(error.orig).splitlines()[0]}") from error
+
+    def write(self) -> AbstractContextManager[Connection]:
+        return self._writer.begin()
+
+    def all(self, query: Executable) -> Sequence[Row[Any]]:
+        with self.engine.connect() as connection:
+            return connection.execute(query).all()
+
+    def one(self, query: Executable) -> Any:
+        with self.engine.connect() as connection:
+            return connection.execute(query).first()
+
+    def run(self, statement: Executable) -> int:
+        with self.write() as connection:
+            return connection.execute(statement).rowcount
+
+    def image_path(self, verdict: str) -> Path:
+        return self.images / verdict[:2] / f"{verdict}.jpg"

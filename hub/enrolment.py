@@ -1,0 +1,85 @@
+"""Appliances' credentials: one secret each, good at the broker and over HTTPS."""
+
+import base64
+import hashlib
+import hmac
+import json
+import secrets
+
+from pydantic import TypeAdapter, ValidationError
+from sqlalchemy import select, update
+
+from appliance.errors import UserError
+from appliance.files import write_durably
+from appliance.messages import DeviceName
+from hub.config import HubConfig
+from hub.database import Database, upsert
+from hub.tables import appliances
+
+# Each hub process logs in under its own name. No appliance can have one with an @ in it.
+HUB_USERS = tuple(f"hub@{number}" for number in range(1, 9))
+_ROUNDS = 101  # Mosquitto's own; a secret of 256 random bits needs no stretching
+
+
+def hash_secret(secret: str, salt: bytes | None = None) -> str:
+    """In the format of Mosquitto's password file."""
+    salt = salt or secrets.token_bytes(12)
+    digest = hashlib.pbkdf2_hmac("sha512", secret.encode(), salt, _ROUNDS)
+    return f"$7${_ROUNDS}${base64.b64encode(salt).decode()}${base64.b64encode(digest).decode()}"
+
+
+def hub_secret(database: Database) -> str:
+    path = database.folder / "hub-secret"
+    if not path.exists():
+        write_durably(path, secrets.token_urlsafe(32).encode())
+    return path.read_text()
+
+
+def role_of(database: Database, name: str) -> str | None:
+    row = database.one(select(appliances.c.observer).where(appliances.c.name == name, ~appliances.c.revoked))
+    return row and ("observer" if row.observer else "appliance")
+
+
+def authenticate(database: Database, name: str, secret: str) -> bool:
+    if name in HUB_USERS:
+        return hmac.compare_digest(secret.encode(), hub_secret(database).encode())
+    row = name.isprintable() and database.one(
+        select(appliances.c.secret_hash).where(appliances.c.name == name, ~appliances.c.revoked)
+    )
+    return bool(row) and hmac.compare_digest(
+        hash_secret(secret, base64.b64decode(row.secret_hash.split("$")[3])), row.secret_hash
+    )
+
+
+def enrol(database: Database, name: str, observer: bool = False) -> str:
+    """Returns the secret, which is kept only as a hash. A revoked name may be enrolled again."""
+    try:
+        TypeAdapter(DeviceName).validate_python(name)
+    except ValidationError as error:
+        raise UserError("a name has up to 64 letters, digits, dots, hyphens and underscores") from error
+    if role_of(database, name):
+        raise UserError(f"{name} is enrolled already; revoke it first to give it a new secret")
+    secret = secrets.token_urlsafe(32)
+    values = {"secret_hash": hash_secret(secret), "observer": observer, "revoked": False}
+    with database.write() as connection:
+        connection.execute(
+            upsert(connection, appliances).values(name=name, **values).on_conflict_do_update(["name"], set_=values)
+        )
+    return secret
+
+
+def revoke(database: Database, name: str) -> None:
+    if not database.run(update(appliances).where(appliances.c.name == name).values(revoked=True)):
+        raise UserError(f"{name} is not enrolled")
+
+
+def kit(config: HubConfig, name: str, secret: str) -> dict[str, bytes]:
+    """The files that go to the appliance."""
+    mqtt_url = config.public.mqtt_url or (config.mqtt.url if config.mqtt else config.broker.address("mqtt"))
+    trust = 'ca_file = "ca.pem"\n' if config.public.ca_file else ""
+    text = (
+        f'device = "{name}"\nstate_dir = "/var/lib/fundusbox"\nsecret_file = "secret"\n\n[camera]\nfolder = "/srv/fundus"\n\n'
+        f"[mqtt]\nurl = {json.dumps(mqtt_url)}\n{trust}\n[hub]\nurl = {json.dumps(config.public.url or config.web.address('http'))}\n{trust}"
+    )
+    files = {"fundusbox.toml": text.encode(), "secret": secret.encode()}
+    return files | {"ca.pem": config.public.ca_file.read_bytes()} if config.public.ca_file else files

@@ -1,0 +1,8 @@
+"""Alembic's entry point. `hub.database.migrate` supplies the connection."""
+
+from alembic import context
+
+from hub.tables import metadata
+
+context.configure(connection=context.config.attributes["connection"], target_metadata=metadata, render_as_batch=True)
+context.run_migrations()

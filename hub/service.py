@@ -1,0 +1,102 @@
+"""`fundusbox-hub run`: the broker if it is embedded, the MQTT client, and the web server."""
+
+import logging
+import queue
+import threading
+import time
+from contextlib import ExitStack, suppress
+
+from paho.mqtt.enums import MQTTProtocolVersion
+
+from appliance.health import notify_systemd
+from appliance.link.connection import Connection, Events, Received, connect
+from appliance.messages import FROM_APPLIANCE, Status, topic
+from appliance.settings import Broker
+from appliance.web.serving import serve
+from hub import acl, enrolment, ingest, orders, uploads
+from hub.broker import embedded_broker
+from hub.database import Database, upsert
+from hub.tables import meta
+from hub.web.app import create_app
+
+log = logging.getLogger(__name__)
+_BATCH = 2000
+
+
+def new_epoch(database: Database) -> None:
+    with database.write() as connection:
+        value = {"value": orders.new_id()}
+        connection.execute(
+            upsert(connection, meta).values(key="epoch", **value).on_conflict_do_update(["key"], set_=value)
+        )
+
+
+def _next_batch(events: Events) -> list[Received]:
+    batch: list[Received] = []
+    with suppress(queue.Empty):
+        event = events.get(timeout=0.5)
+        time.sleep(0.02)  # lets a burst gather into one commit
+        while True:
+            if isinstance(event, Received):
+                batch.append(event)
+            if len(batch) >= _BATCH:
+                break
+            event = events.get_nowait()
+    return batch
+
+
+def _exchange(database: Database, connection: Connection, events: Events, stop: threading.Event) -> None:
+    # Hub processes share the sequenced topics. A shared subscription gets no retained message, so not the status.
+    share = "$share/hub/" if connection.version == MQTTProtocolVersion.MQTTv5 else ""
+    connection.subscribe([("" if kind == Status.kind else share) + topic("+", kind) for kind in FROM_APPLIANCE])
+    while not stop.is_set() and not connection.lost.is_set():
+        notify_systemd("WATCHDOG=1")
+        if batch := _next_batch(events):
+            for device, receipt in ingest.store_batch(database, batch):
+                connection.publish(topic(device, receipt.kind), receipt.model_dump_json(), qos=0)
+        for device, kind, payload in orders.take_due(database):
+            connection.publish(topic(device, kind), payload)
+
+
+def _keep_exchanging(database: Database, broker: Broker, stop: threading.Event) -> None:
+    complaint = None
+    while not stop.is_set():
+        notify_systemd("WATCHDOG=1")
+        try:
+            events = Events()
+            connection = connect(broker, broker.username or "", events)
+            complaint = None
+            try:
+                _exchange(database, connection, events, stop)
+            finally:
+                connection.close()
+        except OSError as error:
+            if complaint != (complaint := str(error)):
+                log.warning("The broker or the disk is out of reach: %s", error)
+        except Exception:  # nothing without a receipt is lost: it will be sent again
+            log.exception("A batch was not stored")
+        stop.wait(1)
+
+
+def run(database: Database, process: int, stop: threading.Event) -> None:
+    config = database.config
+    acl.write_mosquitto_files(database)
+    uploads.want_missing_images(database)
+    new_epoch(database)
+    with ExitStack() as running:
+        broker = config.mqtt or Broker(url=running.enter_context(embedded_broker(database)))
+        if not broker.username:
+            broker = broker.model_copy(
+                update={"username": enrolment.HUB_USERS[process - 1], "password": enrolment.hub_secret(database)}
+            )
+        exchange = threading.Thread(target=_keep_exchanging, args=(database, broker, stop), name="ingest", daemon=True)
+        exchange.start()
+        running.callback(exchange.join, 5)
+        running.callback(stop.set)
+        web = config.web.model_copy(update={"port": config.web.port + process - 1})
+
+        def ready() -> None:
+            log.info("Ready at %s", web.address("http"))
+            notify_systemd("READY=1")
+
+        serve(create_app(database), web, stop, ready)
