@@ -15,6 +15,8 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
+from appliance.errors import UserError
+
 
 def new_app(purpose: str, extra: str = "dicom") -> typer.Typer:
     """An app whose expected failures are one line on standard error, and exit status 1."""
@@ -23,8 +25,6 @@ def new_app(purpose: str, extra: str = "dicom") -> typer.Typer:
 
     class Group(TyperGroup):
         def invoke(self, ctx: Any) -> Any:
-            from appliance.errors import UserError
-
             logging.basicConfig(format="%(levelname)s %(message)s")
             try:
                 return super().invoke(ctx)

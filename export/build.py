@@ -20,7 +20,7 @@ CREDITS = [
 SIMULATED_CAMERAS = {"idrid": 4, "deepdrid": 1}
 
 
-def _evenly(table: pd.DataFrame, photos: list[PublicPhoto]) -> pd.DataFrame:
+def weighed_evenly(table: pd.DataFrame, photos: list[PublicPhoto]) -> pd.DataFrame:
     """Each camera weighs the same, half of it referable, so that a camera's look says nothing of the grade."""
     cells = pd.Series([(photo.camera, photo.labelled().referable) for photo in photos])
     weight = 1 / cells.map(cells.value_counts())
@@ -34,7 +34,7 @@ def default_table(data: Path, detectors: Detectors, workers: Workers) -> pd.Data
         [photo for photo, _ in views],
         extract(detectors, [(photo.path, variant) for photo, variant in views], workers),
     )
-    table = _evenly(training.feature_table([photo.labelled() for photo in photos], findings), photos)
+    table = weighed_evenly(training.feature_table([photo.labelled() for photo in photos], findings), photos)
     return table.assign(camera=[photo.camera for photo in photos], variant=[variant for _, variant in views])
 
 
@@ -78,5 +78,5 @@ def build_paper(data: Path, out: Path, workers: Workers) -> Fitted:
 
     training.fit_descriptors(parts, cases, findings)
     return training.write_bundle(
-        out, "paper", parts, _evenly(training.feature_table(cases, findings), photos), recipes.PAPER, CREDITS[:2]
+        out, "paper", parts, weighed_evenly(training.feature_table(cases, findings), photos), recipes.PAPER, CREDITS[:2]
     )

@@ -56,7 +56,7 @@ def read_mask(photo: PublicPhoto, kind: str) -> Image:
     return np.zeros(PIL.Image.open(photo.path).size[::-1], np.uint8)
 
 
-def _rows(folder: Path) -> list[dict[str, str]]:
+def label_rows(folder: Path) -> list[dict[str, str]]:
     with (folder / "labels.csv").open(newline="") as sheet:
         return list(csv.DictReader(sheet))
 
@@ -72,14 +72,14 @@ def masked_photos(data: Path) -> list[PublicPhoto]:
         PublicPhoto(
             folder / "images" / row["image"], "idrid", row["image"], "nets" if row["split"] == "train" else "test", row
         )
-        for row in _rows(folder)
+        for row in label_rows(folder)
     ]
 
 
 def graded_photos(data: Path) -> list[PublicPhoto]:
     """IDRiD and DeepDRiD, less the test photographs whose twins train the lesion network."""
     twin_role = {photo.path.name: photo.role for photo in masked_photos(data)}
-    idrid = _rows(data / "idrid")
+    idrid = label_rows(data / "idrid")
     group_role: dict[str, Role] = {
         row["group"]: "nets" if twin_role[row["same_as"]] == "nets" else "held-out" for row in idrid if row["same_as"]
     }
@@ -91,7 +91,7 @@ def graded_photos(data: Path) -> list[PublicPhoto]:
                 continue
             role = "test"
         photos.append(PublicPhoto(data / "idrid/images" / row["image"], "idrid", row["group"], role, row))
-    for row in _rows(data / "deepdrid"):
+    for row in label_rows(data / "deepdrid"):
         patient = f"deepdrid-{row['patient']}"
         role = _role(patient) if row["split"] == "train" else "test"
         photos.append(PublicPhoto(data / "deepdrid/images" / row["image"], "deepdrid", patient, role, row))

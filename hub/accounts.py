@@ -45,7 +45,9 @@ def set_user(database: Database, name: str, password: str, doctor: bool, manager
     name, values = name.lower(), {"password_hash": _hasher.hash(password), "doctor": doctor, "manager": manager}
     with database.write() as connection:
         connection.execute(
-            upsert(connection, t.users).values(name=name, **values).on_conflict_do_update(["name"], set_=values)
+            upsert(connection, t.users)
+            .values(name=name, **values)
+            .on_conflict_do_update(index_elements=["name"], set_=values)
         )
         for table in (t.sessions, t.login_attempts):
             connection.execute(delete(table).where(table.c.user == name))

@@ -63,7 +63,9 @@ def enrol(database: Database, name: str, observer: bool = False) -> str:
     values = {"secret_hash": hash_secret(secret), "observer": observer, "revoked": False}
     with database.write() as connection:
         connection.execute(
-            upsert(connection, appliances).values(name=name, **values).on_conflict_do_update(["name"], set_=values)
+            upsert(connection, appliances)
+            .values(name=name, **values)
+            .on_conflict_do_update(index_elements=["name"], set_=values)
         )
     return secret
 

@@ -107,7 +107,7 @@ def _note_refusals(connection: Connection, refused: dict[tuple[str, str], str]) 
         connection.execute(
             upsert(connection, t.refusals)
             .values(device=device, kind=kind, **values)
-            .on_conflict_do_update(["device", "kind"], set_=values)
+            .on_conflict_do_update(index_elements=["device", "kind"], set_=values)
         )
 
 
@@ -149,7 +149,7 @@ def _advance_streams(connection: Connection, messages: list[Sequenced | Status])
     statement = upsert(connection, t.streams)
     connection.execute(
         statement.on_conflict_do_update(
-            ["device", "stream"], set_={key: statement.excluded[key] for key in ("stored", "ahead")}
+            index_elements=["device", "stream"], set_={key: statement.excluded[key] for key in ("stored", "ahead")}
         ),
         rows,
     )
@@ -209,7 +209,7 @@ def _store_verdicts(connection: Connection, verdicts: list[Verdict]) -> None:
             {"device": device, "day": day} | {outcome.value: own[outcome] for outcome in Outcome}
             for (device, day), own in counts.items()
         ]
-        connection.execute(statement.on_conflict_do_update(["device", "day"], set_=summed), tallies)
+        connection.execute(statement.on_conflict_do_update(index_elements=["device", "day"], set_=summed), tallies)
 
 
 def _store_visits(connection: Connection, visits: list[Visit]) -> None:
@@ -224,7 +224,7 @@ def _store_visits(connection: Connection, visits: list[Visit]) -> None:
         ]
         connection.execute(
             statement.on_conflict_do_update(
-                ["device", "id"],
+                index_elements=["device", "id"],
                 set_={key: statement.excluded[key] for key in ("stream", "revision", "body")},
                 where=newer,
             ),

@@ -27,7 +27,9 @@ def new_epoch(database: Database) -> None:
     with database.write() as connection:
         value = {"value": orders.new_id()}
         connection.execute(
-            upsert(connection, meta).values(key="epoch", **value).on_conflict_do_update(["key"], set_=value)
+            upsert(connection, meta)
+            .values(key="epoch", **value)
+            .on_conflict_do_update(index_elements=["key"], set_=value)
         )
 
 

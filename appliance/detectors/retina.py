@@ -22,19 +22,25 @@ def resize(image: Image, side: int) -> Image:
     return image if image.shape[:2] == (side, side) else cv2.resize(image, (side, side))
 
 
-def cut_square(image: Image, field: Field, side: int) -> Image:
-    """The field's bounding box, as a square of `side` pixels; black where the frame ends."""
-    while field.diameter >= 2.2 * side:
-        image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-        field = field.scaled(0.5)
+def square_to_frame(field: Field, side: int) -> Floats:
+    """The affine map from the square's pixels to the frame's."""
     step_x, step_y = 2 * field.radius_x / side, 2 * field.radius_y / side
-    to_frame = np.array(
+    return np.array(
         [
             [step_x, 0, field.x - field.radius_x + (step_x - 1) / 2],
             [0, step_y, field.y - field.radius_y + (step_y - 1) / 2],
         ]
     )
-    return cv2.warpAffine(image, to_frame, (side, side), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+
+
+def cut_square(image: Image, field: Field, side: int) -> Image:
+    """The field's bounding box, as a square of `side` pixels; black where the frame ends."""
+    while field.diameter >= 2.2 * side and min(image.shape[:2]) > 3:
+        image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        field = field.scaled(0.5)
+    return cv2.warpAffine(
+        image, square_to_frame(field, side), (side, side), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    )
 
 
 class Retina:

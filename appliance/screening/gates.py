@@ -8,10 +8,10 @@ from appliance.vocabulary import Reason, View
 _MIN_RESOLUTION = 350  # pixels across the retina; the training sets start near 450
 _DARK = 22  # mean of the brightest channel
 _MIN_READABLE_SHARE = 0.6
-_MIN_LOG_CONTRAST = math.log(0.004)
-_MIN_SHARPNESS = 0.5
+_MIN_LOG_CONTRAST = -4.95
+_MIN_SHARPNESS = 0.52
 _MIN_FUNDUS = 0.5
-_SURELY_FUNDUS = 0.9
+_SURELY_FUNDUS = 0.95
 _MACULA_REACH = 0.33  # of the field's diameter, from its centre
 
 
@@ -25,7 +25,8 @@ def not_a_fundus(findings: Findings) -> Reason | None:
         return Reason.NOT_COLOUR
     if features["blue_to_red"] > 0.5 or features["fundus"] < _MIN_FUNDUS:
         return Reason.NOT_FUNDUS
-    return None
+    sharp_with_no_disc = features["quality"] > 0.5 and findings.disc is None
+    return Reason.NOT_FUNDUS if sharp_with_no_disc and barely_a_fundus(findings) else None
 
 
 def fault(findings: Findings, min_quality: float) -> Reason | None:
@@ -56,4 +57,4 @@ def view(findings: Findings) -> View:
     if findings.fovea is not None and 0.15 < math.dist(findings.disc, findings.fovea) < 0.7:
         fovea_offset = math.dist(findings.fovea, (0.5, 0.5))
         return View.MACULA if fovea_offset < _MACULA_REACH and disc_offset > 0.08 else View.DISC
-    return View.DISC if disc_offset < 0.17 else View.UNKNOWN
+    return View.DISC if disc_offset < 0.25 else View.UNKNOWN

@@ -100,7 +100,7 @@ class Manifest(Section):
     features: list[str]
     recipe: Recipe
     decision: Decision
-    min_quality: float = 0.5
+    min_quality: float = 0.65
     files: dict[FileName, str] = Field(description="SHA-256 of every other file")
     known_answers: dict[FileName, KnownAnswer]
     training_data: list[str]

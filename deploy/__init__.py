@@ -1,0 +1,1 @@
+"""Installation and the demo. Not part of the wheel."""

@@ -1,0 +1,170 @@
+import json
+import os
+import sqlite3
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from appliance.capture.names import Identity
+from appliance.errors import UserError
+from appliance.store import clock, outbox, spool
+from appliance.store.cases import Cases
+from appliance.store.clock import DAY, SteadyClock
+from appliance.store.database import Store
+from tests.support.records import IMAGE, an_id, config, review, verdict
+
+PATIENT = an_id("patient")
+
+
+def open_cases(tmp_path, **settings):
+    own = config(tmp_path, **settings)
+    return Cases(Store(own.state_dir), own)
+
+
+def record(cases, number, reason="no_dr", patient=PATIENT, **fields):
+    made = verdict(number, reason, why="disputed" if reason == "disputed" else None, patient=patient, **fields)
+    made = made.model_copy(update={"visit": cases.visit_for(made)})
+    cases.record(
+        made,
+        f"Surname_{patient}_{number}.jpg",
+        Identity("7", "Surname" if patient == PATIENT else None),
+        IMAGE if made.sent else None,
+    )
+    return made
+
+
+def wait(cases, seconds):
+    cases.store.clock = SteadyClock(cases.store.clock.now() + seconds, time.time())
+    cases.pass_time()
+
+
+def messages(cases, kind=None):
+    return [
+        json.loads(one.payload) for one in outbox.unsent(cases.store, "clinic-a", [], 999) if kind in (None, one.kind)
+    ]
+
+
+def test_commits_are_fully_synced_and_an_image_is_on_disk_before_its_row(tmp_path, monkeypatch):
+    cases, synced = open_cases(tmp_path), []
+    monkeypatch.setattr(os, "fsync", lambda _: synced.append(cases.store.value("SELECT count(*) FROM kept")))
+    record(cases, 1, "disputed")
+    assert (cases.store.value("PRAGMA synchronous"), cases.store.value("PRAGMA journal_mode")) == (2, "wal")
+    assert synced == [0, 0]  # the file, then its folder
+
+
+def test_a_failed_commit_leaves_no_verdict_no_message_and_after_a_restart_no_image(tmp_path, monkeypatch):
+    cases = open_cases(tmp_path)
+    monkeypatch.setattr(outbox, "enqueue", lambda *_: cases.store.run("INSERT INTO nowhere VALUES (1)"))
+    with pytest.raises(sqlite3.OperationalError):
+        record(cases, 1, "disputed")
+    spool.sweep_orphans(cases.store)
+    assert (cases.verdict(an_id(1)), messages(cases), list(cases.store.spool.iterdir())) == (None, [], [])
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    Store(tmp_path).run("PRAGMA user_version = 99")
+    with pytest.raises(UserError, match="newer"):
+        Store(tmp_path)
+
+
+def test_a_wiped_disk_shares_no_stream_or_id_with_its_past(tmp_path):
+    before, after = Store(tmp_path / "a"), Store(tmp_path / "b")
+    assert before.get("stream") != after.get("stream")
+    assert before.pseudonym("capture", "x") != after.pseudonym("capture", "x")
+
+
+def test_a_gap_over_four_hours_starts_a_new_visit(tmp_path):
+    cases, noon = open_cases(tmp_path), datetime(2026, 6, 1, 12, tzinfo=UTC)
+    visits = [
+        record(cases, number, captured_at=noon + timedelta(hours=hours)).visit
+        for number, hours in enumerate([0, 3.9, 7.8, 12])
+    ]
+    assert visits[0] == visits[1] == visits[2] != visits[3]
+
+
+@pytest.mark.parametrize(("priority", "days"), [("normal", 14), ("urgent", 2)])
+def test_an_unanswered_review_becomes_a_referral_and_a_late_grade_still_counts(tmp_path, priority, days):
+    cases = open_cases(tmp_path, hub=True)
+    record(cases, 1, "disputed", priority=priority)
+    record(cases, 2, eye="right")
+    wait(cases, (days - 0.1) * DAY)
+    assert messages(cases, "visit")[-1]["outcome"] == "review"
+    wait(cases, 0.2 * DAY)
+    assert messages(cases, "visit")[-1]["reason"] == "review_overdue"
+    cases.add_review(review(1, grade=0))
+    assert messages(cases, "visit")[-1]["outcome"] == "routine"
+    assert [message["seq"] for message in messages(cases)] == list(range(1, 7))
+
+
+def test_a_quiet_visit_with_one_eye_ends_in_a_next_step(tmp_path):
+    cases = open_cases(tmp_path)
+    record(cases, 1)
+    wait(cases, 4.1 * 3600)
+    assert [(visit["revision"], visit["reason"]) for visit in messages(cases, "visit")] == [
+        (1, "photograph"),
+        (2, "one_eye"),
+    ]
+
+
+def test_an_older_grade_that_arrives_late_does_not_undo_a_correction(tmp_path):
+    cases, first, correction = open_cases(tmp_path), review(1, grade=0), review(1, grade=3)
+    for one in (correction, first):
+        cases.add_review(one)
+    assert cases.review(an_id(1)).grade == 3
+
+
+def test_retention_never_deletes_an_unsent_or_ungraded_case(tmp_path):
+    cases = open_cases(tmp_path, hub=True, storage={"budget_mb": 0.001})
+    for number in (1, 2, 3):
+        record(cases, number, "disputed")
+    outbox.mark_sent(cases.store, range(99))
+    for number in (2, 3):
+        spool.set_uploaded(cases.store, an_id(number), True)
+    cases.add_review(review(3))
+    wait(cases, 1000 * DAY)
+    assert not spool.apply_retention(cases.store, cases.config, short_of=1e12)
+    assert {path.stem for path in cases.store.spool.iterdir()} == {an_id(1), an_id(2)}
+
+
+def test_with_no_hub_the_spool_follows_ordinary_retention(tmp_path):
+    cases = open_cases(tmp_path, storage={"budget_mb": 0.001})
+    record(cases, 1, "disputed")
+    outbox.mark_sent(cases.store, range(99))
+    for days, left in ((89, 1), (2, 0)):
+        wait(cases, days * DAY)
+        spool.apply_retention(cases.store, cases.config)
+        assert len(list(cases.store.spool.iterdir())) == left
+
+
+def test_urgent_images_go_first(tmp_path):
+    cases = open_cases(tmp_path, hub=True)
+    for number, priority in enumerate(["normal", "urgent", "normal"]):
+        record(cases, number, "disputed", priority=priority)
+    outbox.mark_sent(cases.store, range(99))
+    assert spool.to_upload(cases.store) == [an_id(1), an_id(0), an_id(2)]
+
+
+def test_erasing_leaves_tombstones_and_no_trace_on_disk(tmp_path):
+    cases = open_cases(tmp_path)
+    record(cases, 1, "disputed")
+    other = record(cases, 2, patient=an_id("other"))
+    assert cases.erase(PATIENT) == 1
+    assert [message["seq"] for message in messages(cases)] == [1, 2, 3, 4, 5]
+    assert [message["id"] for message in messages(cases, "verdict")] == [other.id]
+    assert cases.is_known(an_id(1))
+    assert not any(PATIENT.encode() in path.read_bytes() for path in cases.store.folder.rglob("*") if path.is_file())
+    assert not list(cases.store.spool.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("wall_at_boot", "later", "credited"),
+    [(DAY, DAY, DAY), (-1.8e9, -1.8e9, 0), (-1.8e9, DAY, DAY), (3e9, 3e9, 0), (DAY, 3e9, DAY), (-DAY, -DAY, 0)],
+)
+def test_the_steady_clock_believes_only_a_plausible_pause(monkeypatch, wall_at_boot, later, credited):
+    saved = 1.8e9
+    monkeypatch.setattr(clock.time, "time", lambda: saved + wall_at_boot)
+    steady = SteadyClock(100, saved)
+    assert steady.now() >= 100
+    monkeypatch.setattr(clock.time, "time", lambda: saved + later)
+    assert steady.now() == pytest.approx(100 + credited, abs=60)

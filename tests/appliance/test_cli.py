@@ -1,0 +1,66 @@
+import json
+import os
+import subprocess
+import sys
+
+import cv2
+import jsonschema
+import pytest
+
+from appliance.messages import FROM_APPLIANCE, FROM_HUB, json_schema
+from deploy.synthetic import jpeg
+from tests.support.pictures import photograph
+from tests.support.processes import ROOT, run
+
+
+@pytest.fixture
+def folder(tmp_path, healthy):
+    files = {
+        "a_OS.jpg": photograph(),
+        "b/[red]cut.jpg": photograph()[:9000],
+        os.fsdecode(b"caf\xe9.jpg"): photograph(diseased=True),
+        "report.pdf": b"%PDF-1.4" * 50,
+        "Thumbs.db": b"\xff\xd8\xff",
+        "._a_OS.jpg": b"\0\5\x16\7",
+        "a_thumb.jpg": jpeg(cv2.resize(healthy, (320, 320))),
+    }
+    (tmp_path / "in/b").mkdir(parents=True)
+    for name, content in files.items():
+        (tmp_path / "in" / name).write_bytes(content)
+    return tmp_path / "in"
+
+
+def test_json_gives_one_valid_line_a_file_and_matches_python(folder, screener):
+    output = run("fundusbox", "screen", "--json", folder, folder / "report.pdf", folder / "absent.jpg")
+    lines = [json.loads(line) for line in output.stdout.splitlines()]
+    assert [line["outcome"] for line in lines] == ["routine", "refer", "rejected", "rejected", "rejected"]
+    assert [line["reason"] for line in lines[2:]] == ["damaged", "unsupported", "unreadable"]
+    for line in lines:
+        jsonschema.validate(line, json_schema() | {"$ref": "#/$defs/Verdict"})
+        from_python = screener.screen(line.pop("file")).model_dump(mode="json")
+        assert line | {"timing_ms": 0} == from_python | {"timing_ms": 0}
+
+
+def test_the_table_keeps_names_as_text_and_overlays_are_drawn(folder, tmp_path):
+    table = run("fundusbox", "screen", "--overlays", tmp_path / "out", folder).stdout
+    assert "[red]cut.jpg" in table
+    assert "1 routine, 1 refer, 1 rejected" in table
+    assert len(list((tmp_path / "out").iterdir())) == 2
+
+
+def test_a_missing_bundle_is_one_line(folder):
+    assert run("fundusbox", "screen", "--bundle", "nowhere", folder, expect=1).stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize("package", ["appliance", "export", "hub"])
+def test_help_loads_no_heavy_library(package):
+    script = f"import sys, {package}.cli; print({{'numpy', 'cv2', 'pydantic', 'sqlalchemy'}} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_the_published_schema_and_samples_match_the_message_types():
+    assert json.loads((ROOT / "docs/messages.schema.json").read_text()) == json_schema()
+    sections = {part.split("`")[0]: part for part in (ROOT / "docs/mqtt.md").read_text().split("\n### `")}
+    for kind, message in (FROM_APPLIANCE | FROM_HUB).items():
+        sample = json.loads(sections[kind].split("```json")[1].split("```")[0])
+        assert message.model_validate(sample).model_dump(mode="json", exclude_unset=True) == sample

@@ -1,0 +1,69 @@
+import pandas as pd
+import pytest
+
+from appliance.errors import UserError
+from export.public_data import graded_photos, masked_photos
+from export.sheets import read_folder
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "images").mkdir()
+    for name in ("7_left.JPG", "7_right.png"):
+        (tmp_path / "images" / name).touch()
+    return tmp_path
+
+
+def read(folder, text):
+    (folder / "labels.csv").write_text(text, newline="")
+    return [(case.path.stem, case.grade) for case in read_folder(folder)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image,grade\n7_left.JPG,0\n7_right.png,3\n",
+        "\ufeffClinic, March\r\n\r\nIMAGE ; Grade\r\n7_LEFT.jpg ; 0,0\r\n;\r\n7_right;Severe\r\n",
+        "image\tlevel\n7_left\t0\n7_right\t3.0\n7_right\t3\n",
+        "id_code,diagnosis\n7_left,0\n7_right,3\nblurred,ungradable",
+        "Image name,Retinopathy grade,Risk of macular edema ,,\n7_left,0,0,,\n7_right,3,2,,",
+        "Image name,Ophthalmologic department,Retinopathy grade\n7_left,A,R0\n7_right,A,R3",
+        "patient_id,image_id,image_path,left_eye_DR_Level,right_eye_DR_Level,patient_DR_Level\n7,7_left,x,0,,3\n7,7_right,x,,3,3",
+        "file,grade\nC:\\photos\\7_left.JPG,0\nimages/7_right.png,3",
+    ],
+)
+def test_sheets_as_people_and_data_sets_save_them(folder, text):
+    assert read(folder, text) == [("7_left", 0), ("7_right", 3)]
+
+
+def test_excel_with_a_title_row(folder):
+    pd.DataFrame({"Image": ["7_left", "7_right"], "Grade": [0, 1], "DME": [1, 2]}).to_excel(
+        folder / "labels.xlsx", startrow=2, index=False
+    )
+    assert [(case.patient, case.referable) for case in read_folder(folder)] == [("7", False), ("7", True)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("image,grade\n7_left,0\n\n8_left,1", "row 4: no photograph is named '8_left'"),
+        ("image,grade\n7_left,5", "row 2: unknown grade '5'"),
+        ("image,grade\n7_left,", "row 2: unknown grade ''"),
+        ("image,grade\n7_left,1.5", "unknown grade"),
+        ("image,grade\n7_left,0\n7_left,2", "row 3: 7_left is listed twice"),
+        ("image,grade,grade\n7_left,0,1", "two columns"),
+        ("a,b\n7_left,0", "`image` and a `grade`"),
+    ],
+)
+def test_a_problem_is_named_with_its_row(folder, text, cause):
+    with pytest.raises(UserError, match=cause):
+        read(folder, text)
+
+
+def test_no_patient_has_two_roles_and_no_test_photograph_feeds_a_network(data):
+    photos, masked = graded_photos(data), {photo.path.name: photo.role for photo in masked_photos(data)}
+    trained = {photo.patient for photo in photos if photo.role == "nets"}
+    assert not trained & {photo.patient for photo in photos if photo.role == "held-out"}
+    assert all(
+        (photo.role == "nets") == (masked[twin] == "nets") for photo in photos if (twin := photo.labels.get("same_as"))
+    )
