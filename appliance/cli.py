@@ -109,9 +109,8 @@ def status(config: ConfigFile = INSTALLED, as_json: Json = False) -> None:
         )
         return
     for key, value in [*state.items(), *(("ALARM", text) for text in alarms.values())]:
-        print(
-            f"{key.replace('_', ' '):17} {('no', 'yes')[value] if isinstance(value, bool) else '-' if value is None else value}"
-        )
+        shown = ("no", "yes")[value] if isinstance(value, bool) else "-" if value is None else value
+        print(f"{key.replace('_', ' '):17} {shown}")
     if recent:
         print()
         print_table([(file, Verdict.model_validate_json(body)) for file, body in recent])
@@ -142,9 +141,8 @@ def replay(
     """Have the daemon publish a period's messages again."""
     from appliance.store import outbox
 
-    print(
-        f"{outbox.replay(_open(config)[0], since.timestamp(), until.timestamp() if until else time.time())} messages will be sent again."
-    )
+    count = outbox.replay(_open(config)[0], since.timestamp(), until.timestamp() if until else time.time())
+    print(f"{count} messages will be sent again.")
 
 
 @app.command()

@@ -34,7 +34,7 @@ def deidentified(data: bytes, screening: Screening) -> bytes:
     """A JPEG at full resolution, with no metadata and nothing outside the retina's circle."""
     assert screening.picture and screening.outline
     rgb = decode(data).rgb if screening.picture.scale < 1 else screening.picture.rgb.copy()
-    mask = screening.outline.scaled(1 / screening.picture.scale).mask(*rgb.shape[:2], margin=_RIM)
+    mask = screening.outline.scaled(1 / screening.picture.scale).mask(len(rgb), rgb.shape[1], _RIM)
     cv2.bitwise_xor(rgb, rgb, rgb, cv2.bitwise_not(mask, mask))
     copies = (simplejpeg.encode_jpeg(rgb, quality=quality, colorsubsampling="420") for quality in (92, 70, 30))
     jpeg: bytes = next(copy for copy in copies if len(copy) <= MAX_IMAGE_BYTES)

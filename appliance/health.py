@@ -19,7 +19,7 @@ class Health:
         if text and self.alarms.get(code) != text:
             log.warning("Alarm %s: %s", code, text)
             self.alarms[code] = text
-        elif not text and self.alarms.pop(code, None):
+        elif not text and self.alarms.pop(code, "") != "":
             log.info("Alarm %s is over", code)
 
     def beat(self, worker: str) -> None:

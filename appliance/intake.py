@@ -46,7 +46,7 @@ class Intake:
         self._tries: dict[int, int] = {}  # counted once in a run, so that a full disk does not count against a file
 
     def take(self, sighting: Sighting) -> Screening | None:
-        """None for clutter, and for a capture that already has its verdict. Raises the two above, or a storage error."""
+        """None for clutter, or a capture that has its verdict. Raises the two above, or a storage error."""
         path = Path(sighting.root, sighting.name)
         status = _stat(path)
         if signature(status) != sighting.signature:
@@ -123,7 +123,7 @@ class Intake:
     def _complete(
         self, screening: Screening, capture: str, replaces: str | None, sighting: Sighting, data: bytes | None
     ) -> tuple[Verdict, bytes | None]:
-        """Add what only the appliance knows: ids, the patient's pseudonym, the visit, and whether a doctor is to see it."""
+        """Add what only the appliance knows: ids, pseudonym, visit, and whether a doctor is to see it."""
         config, identity, file = self.config, screening.identity, printable(sighting.name)
         verdict = screening.verdict
 

@@ -69,7 +69,8 @@ def subscribe(broker: Broker, events: Events, hub: subprocess.Popen[bytes], stop
 
 def describe(verdict: Verdict) -> str:
     score = f"referable {verdict.scores.referable:.2f}" if verdict.scores else ""
-    return f"{verdict.outcome.upper():9}{verdict.identifiers and verdict.identifiers.file}  {verdict.eye} eye  {score}  {verdict.message}"
+    file = verdict.identifiers and verdict.identifiers.file
+    return f"{verdict.outcome.upper():9}{file}  {verdict.eye} eye  {score}  {verdict.message}"
 
 
 def main(given: Path | None) -> None:
@@ -101,7 +102,8 @@ def main(given: Path | None) -> None:
             print(
                 f"{NOT_A_DEVICE}\n\nDrop photographs into  {camera}\nOperator's page        http://127.0.0.1:{page}\n"
                 f"Doctor's page          {database.config.web.address('http')}  (name demo, password {password})\n"
-                f"MQTT                   {broker.url}  (name subscriber, password {broker.password})\n\nCtrl-C stops the demo.\n",
+                f"MQTT                   {broker.url}  (name subscriber, password {broker.password})\n\n"
+                "Ctrl-C stops the demo.\n",
                 flush=True,
             )
         while not stop.is_set():

@@ -37,7 +37,7 @@ def with_lesions(count: int, strength: float = 1.0, seed: int = 0) -> Image:
                 (1.1, 1.55, 1.15) if bright else (0.88, 0.62, 0.75),
                 cv2.FILLED,
             )
-    painted = np.clip(rgb * (1 + strength * (cv2.GaussianBlur(stain, (0, 0), 1.4) - 1)), 0, 255).astype(np.uint8)
+    painted: Image = np.clip(rgb * (1 + strength * (cv2.GaussianBlur(stain, (0, 0), 1.4) - 1)), 0, 255).astype(np.uint8)
     return cv2.putText(painted, "SYNTHETIC", (590, 1340), cv2.FONT_HERSHEY_SIMPLEX, 1.4, (150, 70, 50), 2, cv2.LINE_AA)
 
 

@@ -123,7 +123,7 @@ def retrain(
     from export.papers.tables import table
 
     result = retraining.retrain(Bundle(bundle), _cases(folders, None, apart=False), out, name, _workers(jobs, dask))
-    note = f"Trained on {result.trained_on} graded cases; measured on {result.measured_on} audit and shadow cases of other patients."
+    note = f"Trained on {result.trained_on} cases; measured on {result.measured_on} other audit and shadow cases."
     rows = [[key, *(format(value, ".3f") for value in row)] for key, row in result.rows.items()]
     print(table("Old against new, with 95% intervals", ["", "Old", "New", "Change"], rows, note), end="")
     print(

@@ -23,6 +23,7 @@ from appliance.vocabulary import REFERABLE_GRADE
 from export import members, selection
 
 LABEL_COLUMNS = ["grade", "oedema", "group", "weight"]
+OEDEMA_FEATURE = "log_exudates_near_fovea"
 MISS_COST = 3.0  # against a false referral
 _FOLDS = 5
 _FEWEST_PATIENTS = 8
@@ -69,7 +70,8 @@ def fit_decision(table: pd.DataFrame, recipe: Recipe) -> Fitted:
     patients = [table["group"][truth == side].nunique() for side in (True, False)]
     if min(patients) < _FEWEST_PATIENTS:
         raise UserError(
-            f"training needs {_FEWEST_PATIENTS} patients with referable disease and {_FEWEST_PATIENTS} without; there are {patients[0]} and {patients[1]}"
+            f"training needs {_FEWEST_PATIENTS} patients with referable disease and {_FEWEST_PATIENTS} without; "
+            f"there are {patients[0]} and {patients[1]}"
         )
     features, splits, names = columns(table), folds(truth, table["group"].to_numpy()), list(recipe.candidates)
     inputs = {
@@ -119,7 +121,7 @@ def fit_decision(table: pd.DataFrame, recipe: Recipe) -> Fitted:
         any_dr_threshold=max(0.5, float(np.average(grade >= 1, weights=weights))),
         severe=_linear(table, recipe.grading_features, grade >= 3),
         proliferative=_linear(table, recipe.grading_features, grade >= 4),
-        oedema=_linear(known, ["log_exudates_near_fovea"], oedema) if 0 < oedema.sum() < len(oedema) else None,
+        oedema=_linear(known, [OEDEMA_FEATURE], oedema) if OEDEMA_FEATURE in table and len(set(oedema)) == 2 else None,
         novelty=_novelty(table, recipe.novelty_features),
     )
     models = {

@@ -52,7 +52,7 @@ def read_mask(photo: PublicPhoto, kind: str) -> Image:
     """255 where marked, at the photograph's size. No file means that nothing of the kind was marked."""
     path = photo.path.parents[1] / "masks" / kind / f"{photo.path.stem}.png"
     if path.exists():
-        return np.atleast_3d(np.asarray(PIL.Image.open(path)) > 0).any(axis=2).astype(np.uint8) * 255
+        return np.asarray(np.atleast_3d(np.asarray(PIL.Image.open(path))).any(axis=2) * np.uint8(255))
     return np.zeros(PIL.Image.open(photo.path).size[::-1], np.uint8)
 
 

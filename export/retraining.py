@@ -82,7 +82,10 @@ def reason_to_withhold(
     rows: dict[str, tuple[Estimate, Estimate, Estimate]], truth: Bools, review_budget: float
 ) -> str | None:
     if min(truth.sum(), (~truth).sum()) < FEWEST_CASES:
-        return f"too little evidence: {truth.sum()} referable and {(~truth).sum()} other audit or shadow cases to measure on, where {FEWEST_CASES} of each are needed"
+        return (
+            f"too little evidence: {truth.sum()} referable and {(~truth).sum()} other audit or shadow cases "
+            f"to measure on, where {FEWEST_CASES} of each are needed"
+        )
     if rows["Referable called routine"][2].value > 0:
         return "it misses more referable disease than the old bundle"
     # Referring or disputing everything would miss nothing.

@@ -16,7 +16,7 @@ READABLE, UNREADABLE = 0.25, 0.55
 
 
 def _blend(image: Image, other: Floats, share: Floats | float) -> Image:
-    return np.clip(image + (other - image) * share, 0, 255).astype(np.uint8)
+    return np.asarray(np.clip(image + (other - image) * share, 0, 255), np.uint8)
 
 
 def _grid(side: int) -> tuple[Floats, Floats]:
@@ -73,7 +73,7 @@ def _texture(side: int, rng: Generator) -> Floats:
         for cells in (4, 8, 16, 32, 64, 128, 256)
     ]
     texture: Floats = np.sum(layers, axis=0)
-    return (texture / texture.std())[..., None]
+    return np.atleast_3d(texture / texture.std())
 
 
 def _colour(rng: Generator, warm: bool) -> list[float]:

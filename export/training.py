@@ -131,7 +131,7 @@ def write_bundle(
         *recipe.novelty_features,
         *(own for _, features in recipe.candidates.values() for own in features),
     ]
-    features = list(dict.fromkeys(used + ["log_exudates_near_fovea"] * ("log_exudates_near_fovea" in table)))
+    features = list(dict.fromkeys(used + [fitting.OEDEMA_FEATURE] * (fitting.OEDEMA_FEATURE in table)))
     table = table[fitting.LABEL_COLUMNS + features].round(5)
     fitted = fitting.fit_decision(table, recipe)
     for member, model in fitted.models.items():

@@ -3,16 +3,19 @@
 import asyncio
 import logging
 import secrets
+import struct
 import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
+from amqtt.adapters import BufferReader
 from amqtt.broker import Broker
 from amqtt.contexts import Action
 from amqtt.errors import AMQTTError, BrokerError, MQTTError, NoDataError
+from amqtt.mqtt.packet import MQTTFixedHeader
 from amqtt.mqtt.protocol.broker_handler import BrokerProtocolHandler
 from paho.mqtt.client import topic_matches_sub
 
@@ -22,6 +25,7 @@ from hub.database import Database
 
 for _name in ("amqtt", "transitions"):
     logging.getLogger(_name).setLevel(logging.CRITICAL)  # it logs an error for each client that tries MQTT 5 first
+_LONGEST_GREETING = 8192
 _ROLE_CACHED_FOR = 2  # seconds; a revocation reaches open connections within this
 
 
@@ -50,11 +54,16 @@ class _GuardedBroker(Broker):
         self, reader: Any, writer: Any, remote_address: str, remote_port: int
     ) -> tuple[Any, Any]:
         try:
-            handler, session = await asyncio.wait_for(
-                BrokerProtocolHandler.init_from_connect(reader, writer, self.plugins_manager), 20
-            )
-        except (AMQTTError, MQTTError, NoDataError, TimeoutError) as error:
-            await writer.close()
+            async with asyncio.timeout(20):
+                header = await MQTTFixedHeader.from_stream(reader)
+                if header is None or header.remaining_length > _LONGEST_GREETING:
+                    raise NoDataError("no greeting")
+                # Read from a buffer, an MQTT 5 greeting is refused at once; from the socket, amqtt would wait for more.
+                greeting = BufferReader(header.to_bytes() + await reader.read(header.remaining_length))
+                handler, session = await BrokerProtocolHandler.init_from_connect(greeting, writer, self.plugins_manager)
+        except (AMQTTError, MQTTError, NoDataError, OSError, EOFError, struct.error) as error:
+            with suppress(OSError):
+                await writer.close()
             raise AMQTTError(error) from error
         # No session is ever resumed or taken over. Receipts make up for what a lasting one would keep.
         session.client_id, session.clean_session, session.parent = secrets.token_hex(8), True, 0

@@ -159,9 +159,8 @@ def erase(pseudonym: str, config: ConfigFile = None) -> None:
     from hub import erasure
 
     with _open(config) as database:
-        print(
-            f"Erased {erasure.erase_patient(database, pseudonym)} verdicts. The appliance follows when it is next online."
-        )
+        count = erasure.erase_patient(database, pseudonym)
+    print(f"Erased {count} verdicts. The appliance follows when it is next online.")
 
 
 @app.command()

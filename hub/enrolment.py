@@ -43,12 +43,10 @@ def role_of(database: Database, name: str) -> str | None:
 def authenticate(database: Database, name: str, secret: str) -> bool:
     if name in HUB_USERS:
         return hmac.compare_digest(secret.encode(), hub_secret(database).encode())
-    row = name.isprintable() and database.one(
-        select(appliances.c.secret_hash).where(appliances.c.name == name, ~appliances.c.revoked)
-    )
-    return bool(row) and hmac.compare_digest(
-        hash_secret(secret, base64.b64decode(row.secret_hash.split("$")[3])), row.secret_hash
-    )
+    enrolled = select(appliances.c.secret_hash).where(appliances.c.name == name, ~appliances.c.revoked)
+    if not name.isprintable() or not (row := database.one(enrolled)):
+        return False
+    return hmac.compare_digest(hash_secret(secret, base64.b64decode(row.secret_hash.split("$")[3])), row.secret_hash)
 
 
 def enrol(database: Database, name: str, observer: bool = False) -> str:
@@ -79,9 +77,18 @@ def kit(config: HubConfig, name: str, secret: str) -> dict[str, bytes]:
     """The files that go to the appliance."""
     mqtt_url = config.public.mqtt_url or (config.mqtt.url if config.mqtt else config.broker.address("mqtt"))
     trust = 'ca_file = "ca.pem"\n' if config.public.ca_file else ""
-    text = (
-        f'device = "{name}"\nstate_dir = "/var/lib/fundusbox"\nsecret_file = "secret"\n\n[camera]\nfolder = "/srv/fundus"\n\n'
-        f"[mqtt]\nurl = {json.dumps(mqtt_url)}\n{trust}\n[hub]\nurl = {json.dumps(config.public.url or config.web.address('http'))}\n{trust}"
-    )
+    text = f"""device = "{name}"
+state_dir = "/var/lib/fundusbox"
+secret_file = "secret"
+
+[camera]
+folder = "/srv/fundus"
+
+[mqtt]
+url = {json.dumps(mqtt_url)}
+{trust}
+[hub]
+url = {json.dumps(config.public.url or config.web.address("http"))}
+{trust}"""
     files = {"fundusbox.toml": text.encode(), "secret": secret.encode()}
     return files | {"ca.pem": config.public.ca_file.read_bytes()} if config.public.ca_file else files

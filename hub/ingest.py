@@ -48,7 +48,7 @@ def parse(received: Received, device: str, kind: str) -> Sequenced | Status:
 
 
 def store_batch(database: Database, batch: list[Received]) -> list[tuple[str, Receipt]]:
-    addressed = [(received, *received.topic.split("/")[1:]) for received in batch]
+    addressed = [(received, levels[1], levels[2]) for received in batch for levels in [received.topic.split("/")]]
     with database.write() as connection:
         # Locking each sender's row, in order, lets several hub processes work side by side.
         senders = t.appliances.c.name.in_({device for _, device, _ in addressed})

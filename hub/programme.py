@@ -54,9 +54,9 @@ class Site:
         return bool(self.status and self.status.online) and time.time() - (self.last_seen or 0) < _SILENT_AFTER
 
 
-def _rates(counts: Mapping[Any, int], audit: tuple[int, int]) -> dict[str, Rate]:
+def _rates(counts: Mapping[Any, int], audit: Rate) -> dict[str, Rate]:
     total = sum(counts.get(outcome, 0) for outcome in Outcome)
-    return {outcome.value: Rate(counts.get(outcome, 0), total) for outcome in Outcome} | {"agreement": Rate(*audit)}
+    return {outcome.value: Rate(counts.get(outcome, 0), total) for outcome in Outcome} | {"agreement": audit}
 
 
 def drift(rates: dict[str, Rate], expected: Expected) -> list[str]:
@@ -80,7 +80,9 @@ def _tally(database: Database, by: Any, days: int, device: str | None) -> dict[A
         )
         found.append({row.key: row for row in database.all(query.where(table.c.device == device) if device else query)})
     counts, audits = found
-    return {key: _rates(row._asdict(), audits.get(key, (0, 0, 0))[1:]) for key, row in counts.items()}
+    return {
+        key: _rates(row._asdict(), Rate(*audits[key][1:]) if key in audits else Rate()) for key, row in counts.items()
+    }
 
 
 def sites(database: Database, device: str | None = None) -> list[Site]:
@@ -90,7 +92,7 @@ def sites(database: Database, device: str | None = None) -> list[Site]:
     query = select(t.appliances).where(~t.appliances.c.observer)
     found = []
     for row in database.all(query.where(t.appliances.c.name == device) if device else query):
-        rates = tallies.get(row.name) or _rates({}, (0, 0))
+        rates = tallies.get(row.name) or _rates({}, Rate())
         found.append(
             Site(
                 row.name,

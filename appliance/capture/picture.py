@@ -37,7 +37,7 @@ class Picture:
 
     @property
     def longer_side(self) -> int:
-        return round(max(self.rgb.shape[:2]) / self.scale)
+        return int(max(self.rgb.shape[:2]) / self.scale)
 
 
 def check_size(width: int, height: int) -> None:

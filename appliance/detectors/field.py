@@ -31,6 +31,10 @@ class Field:
     def diameter(self) -> float:
         return self.radius_x + self.radius_y
 
+    @classmethod
+    def inscribed(cls, side: int, top: float, bottom: float) -> "Field":
+        return cls(side / 2, side / 2, side / 2, side / 2, top, bottom)
+
     def scaled(self, factor: float) -> "Field":
         return Field(*(value * factor for value in astuple(self)))
 
@@ -69,7 +73,7 @@ def _outline(thumbnail: Image) -> Floats | None:
     red, green, blue = cv2.split(cv2.absdiff(smooth, (*border.tolist(), 0.0)))  # type: ignore[call-overload]
     difference = cv2.max(cv2.max(red, green), blue)
     level = max(4.0, 0.1 * float(np.percentile(difference[::4, ::4], 80)))
-    lit = (difference > level).astype(np.uint8)
+    lit: Image = (difference > level).astype(np.uint8)
     lit = cv2.morphologyEx(lit, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))  # drops burned-in text
     lit = cv2.erode(lit, np.ones((3, 3), np.uint8))  # takes back what the blur spread
     contours, _ = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
@@ -97,7 +101,8 @@ def _fit_ellipse(edge: Floats, outline: Floats) -> Floats | None:
     if score[best] < 0.15:
         return None
     ellipse: Floats = _solve(edge[on_edge[best]][None], circle=best < _TRIALS)[0]
-    return ellipse + np.array([*origin, 0.5, 0.5])
+    ellipse += [*origin, 0.5, 0.5]
+    return ellipse
 
 
 def _solve(points: Floats, circle: bool) -> Floats:

@@ -51,5 +51,5 @@ def _peaks(logits: Floats, retina: Retina) -> Floats:
         window = logits[top : top + height, left : left + width]
         own = cv2.drawContours(np.zeros(window.shape, np.uint8), [contour], 0, 1, cv2.FILLED, offset=(-left, -top))
         _, strength, _, (x, y) = cv2.minMaxLoc(window, own)
-        rows.append((strength, (left + x + 0.5) / SIDE, (top + y + 0.5) / SIDE, np.count_nonzero(own & (window > 0))))
+        rows.append((strength, (left + x + 0.5) / SIDE, (top + y + 0.5) / SIDE, np.count_nonzero(own[window > 0])))
     return np.array(sorted(rows, reverse=True)).reshape(-1, 4)

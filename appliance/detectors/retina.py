@@ -61,7 +61,7 @@ class Retina:
         zoom_x, zoom_y = side / (2 * field.radius_x), side / (2 * field.radius_y)
         half = side / 2
         top, bottom = (half + (edge - field.y) * zoom_y for edge in (field.top, field.bottom))
-        mask = Field(half, half, half, half, top, bottom).mask(side, side, _MARGIN)
+        mask = Field.inscribed(side, top, bottom).mask(side, side, _MARGIN)
         mask[:, : max(0, round(half - field.x * zoom_x + _MARGIN * half))] = 0
         mask[:, max(0, round(half + (frame.shape[1] - field.x) * zoom_x - _MARGIN * half)) :] = 0
         return cls(cut_square(frame, field, side), mask, field.diameter / scale)

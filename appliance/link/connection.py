@@ -13,7 +13,8 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 
 from appliance.settings import Broker
 
-_TIMEOUT = 10
+_TIMEOUT = 15
+_MQTT5_TIMEOUT = 3  # amqtt misreads an MQTT 5 greeting, and waits for more instead of refusing it
 
 
 class Received(NamedTuple):
@@ -65,7 +66,7 @@ class Connection:
             events.put(None)
 
         client.on_connect, client.on_disconnect = on_connect, on_disconnect
-        client.on_message = lambda _client, _data, message: events.put(Received(message.topic, message.payload))
+        client.on_message = lambda _client, _data, message: events.put(Received(message.topic, bytes(message.payload)))
         client.on_publish = lambda _client, _data, mid, reason, _properties: events.put(
             Acknowledged(mid, str(reason) if reason.is_failure else None)
         )
@@ -73,7 +74,10 @@ class Connection:
         client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[union-attr]
         self._reader = threading.Thread(target=self._read, name="mqtt", daemon=True)
         self._reader.start()
-        if not self._answered.wait(_TIMEOUT) or self._refusal:
+        if (
+            not self._answered.wait(_MQTT5_TIMEOUT if version == MQTTProtocolVersion.MQTTv5 else _TIMEOUT)
+            or self._refusal
+        ):
             self.close()
             raise ConnectionAbortedError(self._refusal)
 

@@ -34,6 +34,7 @@ class Sync:
         self._retries: dict[str, tuple[float, float]] = {}  # for what failed alone: when to try again, and the wait
         self._early: set[str] = set()  # images that got to the hub before their verdicts
         self._checked_epoch: str | None = None
+        self._asked_at: tuple[str, int] | None = None
         self.failures: dict[str, str] = {}
 
     def wake(self) -> None:
@@ -58,17 +59,22 @@ class Sync:
 
     def once(self) -> None:
         """Everything that can go now. Raises if the hub as a whole is out of reach."""
-        if (epoch := self._store.get("epoch")) != self._checked_epoch:
-            wanted = self._hub.wanted_images()  # it may have been restored from a backup
+        epoch, stored = self._store.get("epoch"), self._store.get("stored")
+        if epoch != self._checked_epoch and (epoch, stored) != self._asked_at:
+            # The hub may have been restored from a backup. It knows all that it lacks once it has every verdict again.
+            caught_up = not outbox.waiting(self._store, for_hub=True)
+            wanted = self._hub.wanted_images()
             with self._store.transaction():
                 for capture in wanted:
                     spool.set_uploaded(self._store, capture, False)
-            self._checked_epoch = epoch
+            self._asked_at = (epoch, stored)
+            if caught_up:
+                self._checked_epoch = epoch
         while self._early and self._wake.is_set():  # a receipt: their verdicts may be there now
             self._retries.pop(self._early.pop(), None)
         self._wake.clear()
         # The list is read anew each time, so that an urgent image overtakes a backlog.
-        while capture := next(filter(self._is_due, spool.to_upload(self._store)), None):
+        while capture := next(filter(self._is_due, spool.to_upload(self._store)), ""):
             self._attempt(capture, self._upload)
         if self._store.get(_OFFER) and self._is_due(_OFFER):
             self._attempt(_OFFER, self._update)

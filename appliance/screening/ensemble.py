@@ -59,7 +59,7 @@ def ask_members(decision: Decision, models: Mapping[str, Model], features: Colum
 
 def leanings(decision: Decision, answers: Columns) -> Floats:
     logits = [calibrated_logit(answers[name], decision.members[name].calibration) for name in decision.committee]
-    return np.column_stack(logits) - logit(decision.threshold)
+    return np.column_stack([own - logit(decision.threshold) for own in logits])
 
 
 def opine(decision: Decision, answers: Columns, features: Columns) -> Opinion:

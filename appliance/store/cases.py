@@ -100,7 +100,8 @@ class Cases:
             outbox.enqueue(store, verdict, verdict.id)
             if verdict.visit:
                 store.run(
-                    "INSERT INTO visits (id, patient, at) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET at = ?3, closed = 0",
+                    """INSERT INTO visits (id, patient, at) VALUES (?1, ?2, ?3)
+                       ON CONFLICT DO UPDATE SET at = ?3, closed = 0""",
                     *(verdict.visit, verdict.patient, now),
                 )
                 self._update_visit(verdict.visit)
@@ -172,7 +173,8 @@ class Cases:
         store = self.store
         with store.transaction():
             own = store.run(
-                "SELECT id, verdict FROM captures WHERE stem IN (SELECT stem FROM captures WHERE patient = ?1) AND (patient = ?1 OR patient IS NULL)",
+                """SELECT id, verdict FROM captures WHERE stem IN (SELECT stem FROM captures WHERE patient = ?1)
+                   AND (patient = ?1 OR patient IS NULL)""",
                 patient,
             )
             links = {

@@ -13,7 +13,8 @@ class Entry(NamedTuple):
 
 
 def signatures(store: Store) -> dict[int, int]:
-    known, after = {}, -(2**63)
+    known: dict[int, int] = {}
+    after = -(2**63)
     # In pages: a hundred thousand rows at once would stay in the process's peak memory.
     while rows := store.run(
         "SELECT key, signature FROM files WHERE key > ? AND signature IS NOT NULL ORDER BY key LIMIT 5000", after

@@ -81,7 +81,8 @@ class Board:
             "patient": visits[0] if visits else None,
             "today": self.patients("changed_at > ?1 AND at > ?1 ORDER BY at DESC LIMIT 150", now - _TODAY),
             "unnamed": self.captures(
-                "n > (SELECT max(n) FROM captures) - 500 AND NOT (archive OR replaced) AND visit IS NULL AND at > ? ORDER BY n DESC LIMIT 30",
+                """n > (SELECT max(n) FROM captures) - 500 AND NOT (archive OR replaced) AND visit IS NULL AND at > ?
+                   ORDER BY n DESC LIMIT 30""",
                 now - _TODAY,
             ),
             "answers": [capture for (verdict,) in answered for capture in self.captures("id = ?", verdict)],

@@ -56,7 +56,8 @@ class AlternatingDecisionTree(BinaryClassifier):
         self.needed_ = (self.paths_ > 0).sum(axis=0) - 0.5
 
     def _log_odds(self, x: Floats) -> Floats:
-        return ((x[:, self.features_] < self.thresholds_) @ self.paths_ > self.needed_) @ self.values_  # type: ignore[no-any-return]
+        reached = (x[:, self.features_] < self.thresholds_) @ self.paths_ > self.needed_
+        return np.asarray(reached @ self.values_)
 
     def _log_odds_onnx(self, x: Any) -> Any:
         passed = op(

@@ -46,7 +46,7 @@ class ELM(BinaryClassifier):
         return h
 
     def _log_odds(self, x: Floats) -> Floats:
-        return self._hidden(x) @ (STEEPNESS * self.beta_)  # type: ignore[no-any-return]
+        return np.asarray(self._hidden(x) @ (STEEPNESS * self.beta_))
 
     def _log_odds_onnx(self, x: Any) -> Any:
         squared, linear = (

@@ -36,7 +36,7 @@ class KELM(BinaryClassifier):
         self.alpha_ = np.linalg.solve(self._kernel(x) + np.eye(len(x)) / self.C, signs)
 
     def _log_odds(self, x: Floats) -> Floats:
-        return self._kernel(x) @ (STEEPNESS * self.alpha_)  # type: ignore[no-any-return]
+        return np.asarray(self._kernel(x) @ (STEEPNESS * self.alpha_))
 
     def _log_odds_onnx(self, x: Any) -> Any:
         if self.kernel == "rbf":
@@ -76,7 +76,7 @@ class BaggedKELM(BinaryClassifier):
 
     def _log_odds(self, x: Floats) -> Floats:
         outputs = np.array([member._log_odds(x) for member in self.members_])
-        return np.mean(STEEPNESS * np.sign(outputs) if self.vote else outputs, axis=0)  # type: ignore[no-any-return]
+        return np.asarray(np.mean(STEEPNESS * np.sign(outputs) if self.vote else outputs, axis=0))
 
     def _log_odds_onnx(self, x: Any) -> Any:
         outputs = [member._log_odds_onnx(x) for member in self.members_]

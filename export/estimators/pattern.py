@@ -27,7 +27,7 @@ class PatternClassifier(BinaryClassifier):
 
     def _log_odds(self, x: Floats) -> Floats:
         well, ill = (euclidean_distances(x, centres, squared=True).min(axis=1) for centres in self.centres_)
-        return (well - ill) / self.spread_  # type: ignore[no-any-return]
+        return np.asarray((well - ill) / self.spread_)
 
     def _log_odds_onnx(self, x: Any) -> Any:
         well, ill = (op("ReduceMin", squared_distances_onnx(x, centres), axes=[1]) for centres in self.centres_)

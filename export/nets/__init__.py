@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,7 @@ def train_all(data: Path, work: Path) -> dict[str, Path]:
     work.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
-    trainers = {
+    trainers: dict[str, Callable[[], nn.Module]] = {
         "lesions-idrid-only": lambda: lesions.train(data, work, one_camera=True),
         "lesions": lambda: lesions.train(data, work),
         "grader": lambda: grader.train(data, work),

@@ -38,8 +38,8 @@ def train(
     net: nn.Module, loss_at: Callable[[int], Tensor], steps: int, rate: float, checkpoint: Path, stop: int | None = None
 ) -> nn.Module:
     """AdamW on a cosine schedule of `steps`, resumed from `checkpoint`. Returns the weights' moving average."""
-    net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    average = AveragedModel(net, multi_avg_fn=get_ema_multi_avg_fn(1 - min(0.5, 20 / steps)), use_buffers=True)  # type: ignore[no-untyped-call]
+    net.to(memory_format=torch.channels_last)
+    average = AveragedModel(net, multi_avg_fn=get_ema_multi_avg_fn(1 - min(0.5, 20 / steps)), use_buffers=True)
     optimiser = torch.optim.AdamW(net.parameters(), rate, weight_decay=0.03, fused=True)
     parts: dict[str, Any] = {"net": net, "average": average, "optimiser": optimiser}
     start, losses, stop = 0, [], stop or steps
@@ -52,7 +52,7 @@ def train(
         optimiser.param_groups[0]["lr"] = rate * min(1, (step + 1) / 60) * (1 + math.cos(math.pi * step / steps)) / 2
         loss = loss_at(step)
         optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         nn.utils.clip_grad_norm_(net.parameters(), 2.0)
         optimiser.step()
         average.update_parameters(net)

@@ -51,7 +51,7 @@ def _pose(source: int, side: int, rng: Generator, zoom: float) -> Floats:
     angle = rng.uniform(0, 360) if rng.random() < 0.5 else rng.normal(0, 10)
     pose = cv2.getRotationMatrix2D((0, 0), angle, zoom * side / source) * [rng.choice([-1, 1]), 1, 1]
     pose[:, 2] = (side - 1) / 2 - pose[:, :2] @ np.full(2, (source - 1) / 2)
-    return pose
+    return np.asarray(pose)
 
 
 def with_stain(sample: Sample, ratio: Image, lesions: Image, rng: Generator) -> Sample:

@@ -83,7 +83,7 @@ class _Examples:
             paint = [spoiling.scene, spoiling.outer_eye, spoiling.oct_scan][rng.choice(3, p=[0.7, 0.2, 0.1])]
             square, maps = paint(SIDE, rng), np.zeros((2, CELLS, CELLS))
             cut = SIDE * rng.uniform(0, 0.2) * (rng.random() < 0.4)
-            mask = Field(*[SIDE / 2] * 4, cut, SIDE - cut).mask(SIDE, SIDE, 0.025)
+            mask = Field.inscribed(SIDE, cut, SIDE - cut).mask(SIDE, SIDE, 0.025)
             answers["fundus"] = 0
         else:
             pool = self.by_camera[rng.choice(["idrid", "deepdrid", "chase"], p=[0.42, 0.54, 0.04])]
@@ -103,7 +103,7 @@ class _Examples:
             for layer in (sample.square, sample.mask)
         )
         cut = SIDE * rng.uniform(0, 0.15) * (rng.random() < 0.3)
-        mask &= Field(*[SIDE / 2] * 4, cut, SIDE - cut).mask(SIDE, SIDE, 0.025)
+        mask = cv2.min(mask, Field.inscribed(SIDE, cut, SIDE - cut).mask(SIDE, SIDE, 0.025))
         square = another_palette(square, rng)
 
         poor = sample.photo.poor

@@ -95,7 +95,8 @@ def run(scenario: str, x: Floats, truth: Bools, groups: Ints, workers: Workers) 
         "Nested, recommended setting": _nested(RECOMMENDED, folds, truth),
         "Nested, derived features and other members": _nested(RECOMMENDED, extended, truth),
     }
-    text = f"## Antal and Hajdu: {scenario}\n\n{len(truth)} cases, {truth.sum()} with disease. Cells are sensitivity/specificity/accuracy.\n\n"
+    text = f"## Antal and Hajdu: {scenario}\n\n{len(truth)} cases, {truth.sum()} with disease. "
+    text += "Cells are sensitivity/specificity/accuracy.\n\n"
     head = ["Protocol", "At 0.5", "AUC", "Sensitivity at 95% specificity", "Meets 80% and 95%"]
     note = f"Printed: {printed.BEST[scenario]}. The recommended setting is backward search, average, accuracy."
     text += table("Headline", head, [_headline(name, truth, scores) for name, scores in curves.items()], note)

@@ -108,9 +108,11 @@ def run(x: Floats, y: Bools, workers: Workers, runs: int = RUNS) -> tuple[str, b
         return [one["accuracy"] for one in results[key]]
 
     def cell(*key: Any) -> str:
-        return f"{triple(results[key])} ({min(accuracies(*key)):.3f}, {np.mean(accuracies(*key)):.3f}, {max(accuracies(*key)):.3f})"
+        own = accuracies(*key)
+        return f"{triple(results[key])} ({min(own):.3f}, {np.mean(own):.3f}, {max(own):.3f})"
 
-    text = f"## Zhang and An\n\n{runs} runs. Cells are mean sensitivity/specificity/accuracy (least, mean and greatest accuracy).\n\n"
+    text = f"## Zhang and An\n\n{runs} runs. "
+    text += "Cells are mean sensitivity/specificity/accuracy (least, mean and greatest accuracy).\n\n"
     text += table(
         "Comparison classifiers, trained on 80%",
         ["Classifier", "Printed", "Ours"],
@@ -131,7 +133,8 @@ def run(x: Floats, y: Bools, workers: Workers, runs: int = RUNS) -> tuple[str, b
                 ]
             )
     note = (
-        "`committee` and `random` are the bagged KELM with queries of each kind; KELM and ELM get as many random labels. "
+        "`committee` and `random` are the bagged KELM with queries of each kind; "
+        "KELM and ELM get as many random labels. "
         "The paper scores only the cases that were not queried, which leaves out the hard ones."
     )
     text += table(

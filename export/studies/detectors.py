@@ -71,18 +71,14 @@ def run(study: Study) -> str:
     ]
     marked = [photo for photo in masked_photos(study.data) if photo.role == "test"]
     if "vessels" in manifest.detectors:
-        rows.append(
-            [
-                "Vessel Dice, CHASE",
-                f"{np.mean(workers.map(_vessel_dice, [(photo,) for photo in childrens_photos(study.data)], 'Vessels')):.3f}",
-            ]
-        )
+        dice = workers.map(_vessel_dice, [(photo,) for photo in childrens_photos(study.data)], "Vessels")
+        rows.append(["Vessel Dice, CHASE", f"{np.mean(dice):.3f}"])
     for lesion, pairs in manifest.pairs.items():
         curve = pair_search.froc(pair_search.collect(marked, lesion, pairs, workers), list(range(len(pairs))))
         found = ", ".join(f"{value:.2f}" for value in pair_search.sensitivities(curve))
         rows.append(
             [
-                f"FROC of {lesion}: sensitivity at {', '.join(map(str, pair_search.FALSE_POSITIVES))} false blobs a photograph",
+                f"FROC of {lesion}: sensitivity at {pair_search.FALSE_POSITIVES} false blobs a photograph",
                 found,
             ]
         )

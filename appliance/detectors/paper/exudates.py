@@ -23,7 +23,8 @@ def _above_background(image: Prepared) -> Image:
 
 def _grown(seeds: Bools, allowed: Bools) -> Image:
     """Morphological reconstruction: the components of `allowed` that hold a seed."""
-    count, labels = cv2.connectedComponents(allowed.view(np.uint8))
+    count, found = cv2.connectedComponents(allowed.view(np.uint8))
+    labels = np.asarray(found, np.int32)
     seeded = np.zeros(count, np.uint8)
     seeded[labels[seeds & allowed]] = 1
     grown: Image = seeded[labels]

@@ -34,10 +34,10 @@ def candidates(
 
 def spots(kind: LesionKind, found: list[Image], least: float) -> list[Spot]:
     """Blobs on which at least the share `least` of the pairs agree."""
-    votes = np.sum(found, axis=0, dtype=np.uint8)
+    votes: Image = np.add.reduce(found, dtype=np.uint8)
     agreed = votes >= least * len(found)
     count, labels, stats, centres = cv2.connectedComponentsWithStats(agreed.view(np.uint8))
     most: Floats = np.zeros(count)
-    np.maximum.at(most, labels[agreed], votes[agreed])
+    np.maximum.at(most, labels[agreed].astype(int), votes[agreed])
     blobs = zip(((centres + 0.5) / SIDE).tolist(), stats[:, cv2.CC_STAT_AREA].tolist(), most.tolist(), strict=True)
     return [Spot(kind, x, y, math.sqrt(area / math.pi) / SIDE, top / len(found)) for (x, y), area, top in blobs if top]

@@ -29,7 +29,7 @@ def _clahe(retina: Retina, vessels: Image) -> Image:
 
 def _illumination_equalisation(retina: Retina, vessels: Image) -> Image:
     green = _none(retina, vessels)
-    return cv2.divide(green, cv2.add(cv2.blur(green, (61, 61)), 8), scale=140)  # type: ignore[call-overload, no-any-return]
+    return cv2.divide(green, cv2.add(cv2.blur(green, (61, 61)), 8), scale=140)
 
 
 def _vessel_removal(retina: Retina, vessels: Image) -> Image:
