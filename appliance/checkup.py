@@ -30,6 +30,7 @@ _PREVIEWED = 10
 
 
 def _folder(config: Config) -> str:
+    os.scandir(config.camera.folder).close()
     files = list(islice(captures_in(config.camera.folder), 200))
     if closed := [file for file in files if not os.access(file, os.R_OK)]:
         raise UserError(f"{printable(closed[0])} cannot be read")
@@ -98,7 +99,7 @@ def check_all(config: Config) -> bool:
         except (UserError, OSError, sqlite3.Error, httpx.HTTPError) as error:
             print(f"FAIL  {name:7} {describe(error)}\n{'':14}{advice}")
             sound = False
-    with suppress(OSError):
+    if os.access(config.camera.folder, os.R_OK):
         print(*_preview(config), sep="\n")
     return sound
 
@@ -113,7 +114,9 @@ def _preview(config: Config) -> Iterator[str]:
             if format_of((data := read_bytes(folder / name))[:HEAD_BYTES]) == "DICOM":
                 identity = decode(data).identity.over(identity)
         taken = f"{identity.taken:%Y-%m-%d %H:%M}" if identity.taken else "from the file"
-        yield f"  {printable(name)!r}: patient {identity.patient_id or 'unknown'!r}, eye {identity.eye}, time {taken}"
+        patient = repr(identity.patient_id) if identity.patient_id else "unknown"
+        eye = "from the anatomy" if identity.eye == "unknown" else identity.eye
+        yield f"  {printable(name)!r}: patient {patient}, eye {eye}, time {taken}"
     for preset in () if config.camera.naming else PRESETS:
-        if patients := [patient for name in names if (patient := read_name(name, naming_pattern(preset)).patient_id)]:
+        if patients := list(filter(None, (read_name(name, naming_pattern(preset)).patient_id for name in names))):
             yield f'With camera.naming = "{preset}", the patients would be {sorted(set(patients))}.'

@@ -18,7 +18,7 @@ class Camera(Settings):
     naming: str | None = None
     archive: Literal["screen", "review", "skip"] = "screen"
     patience_seconds: float = Field(30, gt=0)
-    scan_seconds: float = Field(2, ge=0.05)
+    scan_seconds: float = Field(2, ge=0.05, le=120)
     events: bool = True
 
     @field_validator("naming")

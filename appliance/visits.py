@@ -8,6 +8,7 @@ from appliance.vocabulary import Eye, Outcome, Priority, View
 
 GAP_SECONDS = 4 * 3600
 _TRIES = 3  # poor photographs of one eye, after which the operator may stop
+_LISTED = 100  # verdicts in a message; each verdict also names its visit
 _WORST_FIRST: tuple[EyeResult, ...] = ("refer", "review", "routine", "disc_only", "retake")
 NO_HUB = "Show the photograph to a doctor, or refer the patient."
 _NEXT_STEP: dict[VisitReason, str] = {
@@ -85,7 +86,7 @@ def summarise(shots: list[Shot], closed: bool, has_hub: bool, refer_mild: bool =
         "left": eyes[Eye.LEFT],
         "right": eyes[Eye.RIGHT],
         "photographs": sum(not shot.verdict.twin_of for shot in shots),
-        "verdicts": [shot.verdict.id for shot in shots],
+        "verdicts": [shot.verdict.id for shot in shots[-_LISTED:]],
     }
 
 

@@ -24,7 +24,8 @@ from export import members, selection
 
 LABEL_COLUMNS = ["grade", "oedema", "group", "weight"]
 OEDEMA_FEATURE = "log_exudates_near_fovea"
-MISS_COST = 3.0  # against a false referral
+MISS_COST = 2.0  # against a false referral
+COMMITTEE_SHARE = 0.85  # of the budget; the rest is for unfamiliar photographs and missing landmarks
 _FOLDS = 5
 _FEWEST_PATIENTS = 8
 _NOVELTY_ALLOWANCE = 1.25  # a new camera is expected; only what lies well past the training set is unfamiliar
@@ -95,7 +96,7 @@ def fit_decision(table: pd.DataFrame, recipe: Recipe) -> Fitted:
     leanings = np.column_stack(
         [ensemble.calibrated_logit(answers[name], line) for name, line in zip(names, lines, strict=True)]
     )
-    rule = _Disputes(leanings - logit(threshold), positive, truth, weights, recipe.review_budget)
+    rule = _Disputes(leanings - logit(threshold), positive, truth, weights, COMMITTEE_SHARE * recipe.review_budget)
     seated = selection.search(
         "backward", len(names), lambda subset: -rule.best(subset)[0] if len(subset) >= 3 else -np.inf
     )
@@ -118,7 +119,7 @@ def fit_decision(table: pd.DataFrame, recipe: Recipe) -> Fitted:
         margin_routine=margin_routine,
         margin_refer=margin_refer,
         any_dr=_linear(table, recipe.grading_features, grade >= 1),
-        any_dr_threshold=max(0.5, float(np.average(grade >= 1, weights=weights))),
+        any_dr_threshold=min(0.5, float(np.average(grade >= 1, weights=weights))),
         severe=_linear(table, recipe.grading_features, grade >= 3),
         proliferative=_linear(table, recipe.grading_features, grade >= 4),
         oedema=_linear(known, [OEDEMA_FEATURE], oedema) if OEDEMA_FEATURE in table and len(set(oedema)) == 2 else None,

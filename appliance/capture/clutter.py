@@ -42,10 +42,10 @@ def refuse_thumbnail(name: PurePath, picture: Picture) -> None:
 
 
 def captures_in(folder: Path) -> Iterator[Path]:
-    def fail(error: OSError) -> None:
-        raise error
-
-    for parent, folders, files in os.walk(folder, onerror=fail):
+    """In order of name. A folder that cannot be listed comes last, in place of its files, so that it is reported."""
+    closed: list[OSError] = []
+    for parent, folders, files in os.walk(folder, onerror=closed.append):
         folders[:] = sorted(name for name in folders if not passed_over(name))
         paths = (Path(parent, name) for name in sorted(files) if not passed_over(name))
         yield from (path for path in paths if path.is_file() and may_be_capture(path))
+    yield from (Path(error.filename) for error in closed)

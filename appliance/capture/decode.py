@@ -43,7 +43,7 @@ def format_of(head: bytes) -> Format | None:
 def read_bytes(path: Path) -> bytes:
     try:
         size = path.stat().st_size
-        if not path.is_file():
+        if not (path.is_file() or path.is_dir()):
             raise BadFile(Reason.UNSUPPORTED, "It is not an ordinary file.")
         if size > MAX_BYTES:
             raise BadFile(Reason.TOO_LARGE, f"It has {size / 1e6:.0f} MB; the limit is 300 MB.")

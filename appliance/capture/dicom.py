@@ -35,6 +35,8 @@ def decode_dicom(data: bytes, min_side: int | None) -> Picture:
 
 
 def _decode(data: bytes, min_side: int | None) -> Picture:
+    if uid.DeflatedExplicitVRLittleEndian.encode() in data[:1024]:  # it would be inflated before its size is known
+        raise BadFile(Reason.UNSUPPORTED, "Deflated DICOM is not read. Export with another transfer syntax.")
     # Values this large are read only when used, so that an oversized file is refused from its header.
     dataset = pydicom.dcmread(io.BytesIO(data), defer_size=1 << 20)
     if "PixelData" not in dataset:

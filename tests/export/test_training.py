@@ -95,7 +95,7 @@ def test_with_any_fusion_rule_disputes_keep_the_budget_and_beat_random_review(ru
         table, recipe.model_copy(update={"candidates": quick, "fusion": rule, "review_budget": 0.15})
     ).held_out
     weights = table["weight"].to_numpy()
-    assert np.average(opinion.doubt > 0, weights=weights) == pytest.approx(0.15, abs=0.01)
+    assert np.average(opinion.doubt > 0, weights=weights) == pytest.approx(0.15 * fitting.COMMITTEE_SHARE, abs=0.01)
     before, after = metrics.errors_left(
         opinion.positive != fitting.referable(table), opinion.doubt, np.array([0, 0.15]), weights
     )
