@@ -1,5 +1,7 @@
 """Which photographs go to a doctor, and the de-identified copy that goes."""
 
+from dataclasses import replace
+
 import cv2
 import simplejpeg
 
@@ -9,6 +11,7 @@ from appliance.messages import MAX_IMAGE_BYTES, Verdict
 from appliance.screener import Screening
 from appliance.vocabulary import Outcome, WhySent
 
+_STRIP = 256
 _RIM = 0.01  # of the radius, trimmed in case the fitted circle lies just outside the true one
 
 
@@ -34,8 +37,11 @@ def deidentified(data: bytes, screening: Screening) -> bytes:
     """A JPEG at full resolution, with no metadata and nothing outside the retina's circle."""
     assert screening.picture and screening.outline
     rgb = decode(data).rgb if screening.picture.scale < 1 else screening.picture.rgb.copy()
-    mask = screening.outline.scaled(1 / screening.picture.scale).mask(len(rgb), rgb.shape[1], _RIM)
-    cv2.bitwise_xor(rgb, rgb, rgb, cv2.bitwise_not(mask, mask))
+    field = screening.outline.scaled(1 / screening.picture.scale)
+    for top in range(0, len(rgb), _STRIP):  # in strips, since a whole mask would add a third to the memory
+        strip = rgb[top : top + _STRIP]
+        shifted = replace(field, y=field.y - top, top=field.top - top, bottom=field.bottom - top)
+        strip[:] = cv2.copyTo(strip, shifted.mask(len(strip), strip.shape[1], _RIM))
     copies = (simplejpeg.encode_jpeg(rgb, quality=quality, colorsubsampling="420") for quality in (92, 70, 30))
     jpeg: bytes = next(copy for copy in copies if len(copy) <= MAX_IMAGE_BYTES)
     return jpeg

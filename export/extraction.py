@@ -82,7 +82,7 @@ class Detectors:
 
 @cache
 def _network(path: Path, fingerprint: str) -> OnnxModel:
-    return OnnxModel(path.read_bytes())
+    return OnnxModel(path)
 
 
 def retina_of(path: Path, variant: int = 0) -> Retina:

@@ -1,11 +1,12 @@
 """The lesion network's four maps, read into spots and features."""
 
 import math
+from itertools import pairwise
 
 import cv2
 import numpy as np
 
-from appliance.arrays import Floats
+from appliance.arrays import Bools, Floats
 from appliance.detectors.findings import Findings, Spot, Toolkit
 from appliance.detectors.retina import SIDE, Retina
 from appliance.vocabulary import LesionKind
@@ -13,20 +14,34 @@ from appliance.vocabulary import LesionKind
 KINDS = tuple(LesionKind)  # the order of the maps
 _FAINTEST = -4.0  # logit; weaker peaks are not looked at
 _SURE = 1.0  # logit; a spot this strong is counted and drawn
-_MOST_SPOTS = 2000
+_NOTHING = -12.0
+_CELLS = SIDE // 2
+_STRIDE = 16  # of the network's coarsest layer
+_OVERLAP = 32
 
 
 def lesion_logits(retina: Retina, toolkit: Toolkit) -> Floats:
-    logits: Floats = toolkit.models["lesions"](retina.flattened(SIDE)[None])[0]
-    return logits
+    """(kind, 2, 2, row, column): each cell of a half-size map holds the logits of its four pixels."""
+    planes, logits = retina.flattened(SIDE), np.full((4 * len(KINDS), _CELLS, _CELLS), _NOTHING, np.float32)
+    # Two overlapping halves need half the memory, and the rows that the camera cut off cost nothing.
+    _, top, _, height = cv2.boundingRect(retina.mask())
+    edges = (
+        top // _STRIDE * _STRIDE,
+        (top + height // 2) // _STRIDE * _STRIDE,
+        -(-(top + height) // _STRIDE) * _STRIDE,
+    )
+    for start, stop in pairwise(edges):
+        first, last = max(edges[0], start - _OVERLAP), min(edges[2], stop + _OVERLAP)
+        if start < stop:
+            half = toolkit.models["lesions"](planes[None, :, first:last])[0]
+            logits[:, start // 2 : stop // 2] = half[:, (start - first) // 2 : (stop - first) // 2]
+    return logits.reshape(len(KINDS), 2, 2, _CELLS, _CELLS)
 
 
 def detect(retina: Retina, toolkit: Toolkit, findings: Findings) -> None:
-    maps = lesion_logits(retina, toolkit)
-    if not np.isfinite(maps.sum()):
-        raise FloatingPointError("the lesion network gave a non-finite map")
-    for kind, logits in zip(KINDS, maps, strict=True):
-        peaks = _peaks(logits, retina)
+    inside = retina.mask(_CELLS) > 0
+    for kind, logits in zip(KINDS, lesion_logits(retina, toolkit), strict=True):
+        peaks = _peaks(logits.reshape(4, _CELLS, _CELLS), inside)
         strengths = np.pad(peaks[:, 0], (0, 12), constant_values=_FAINTEST)
         sure = peaks[peaks[:, 0] >= _SURE]
         # Counts follow a camera's sharpness; the strength of the few best lesions travels better.
@@ -41,15 +56,18 @@ def detect(retina: Retina, toolkit: Toolkit, findings: Findings) -> None:
         ]
 
 
-def _peaks(logits: Floats, retina: Retina) -> Floats:
-    """A row for each blob, strongest first: its peak's logit, x and y, and its area in pixels."""
-    faint = cv2.bitwise_and((logits > _FAINTEST).view(np.uint8), retina.mask())
-    rows = []
-    contours = cv2.findContours(faint, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    for contour in sorted(contours, key=len, reverse=True)[:_MOST_SPOTS]:
-        left, top, width, height = cv2.boundingRect(contour)
-        window = logits[top : top + height, left : left + width]
-        own = cv2.drawContours(np.zeros(window.shape, np.uint8), [contour], 0, 1, cv2.FILLED, offset=(-left, -top))
-        _, strength, _, (x, y) = cv2.minMaxLoc(window, own)
-        rows.append((strength, (left + x + 0.5) / SIDE, (top + y + 0.5) / SIDE, np.count_nonzero(own[window > 0])))
-    return np.array(sorted(rows, reverse=True)).reshape(-1, 4)
+def _peaks(logits: Floats, inside: Bools) -> Floats:
+    """A row for each blob, strongest first: its peak's logit, its centre's x and y, and its area in pixels."""
+    strongest = logits.max(axis=0)
+    if not np.isfinite(strongest.sum()):
+        raise FloatingPointError("the lesion network gave a non-finite map")
+    faint = (strongest > _FAINTEST) & inside
+    count, labels = cv2.connectedComponents(faint.view(np.uint8))
+    cells = np.flatnonzero(faint)
+    blob, (rows, columns) = labels.ravel()[cells].astype(int) - 1, np.divmod(cells, _CELLS)
+    peak = np.full(count - 1, _FAINTEST)
+    np.maximum.at(peak, blob, strongest.ravel()[cells].astype(float))
+    pixels = (logits.reshape(4, -1)[:, cells] > 0).sum(axis=0) + 1e-6
+    area = np.bincount(blob, pixels)
+    x, y = (np.bincount(blob, pixels * (place + 0.5) / _CELLS) / area for place in (columns, rows))
+    return np.column_stack([peak, x, y, area])[np.argsort(-peak)]

@@ -104,7 +104,8 @@ class Retina:
         gain = self._gain * np.float32(0.25 / (self.contrast + 0.008))
         outside = self.mask(side) == 0
         planes = np.empty((3, side, side), np.float32)
-        for channel, (plane, values) in enumerate(zip(planes, cv2.split(self.rgb(side)), strict=True)):
+        for channel, plane in enumerate(planes):
+            values = cv2.extractChannel(self.rgb(side), channel)
             cv2.subtract(values, cv2.resize(self.background[..., channel], (side, side)), plane, dtype=cv2.CV_32F)
             plane *= cv2.resize(gain[..., channel], (side, side))
             np.clip(plane, -6, 6, out=plane)

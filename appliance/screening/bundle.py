@@ -54,9 +54,10 @@ class Bundle:
         return check_hash(self.manifest, name, self._read(name))
 
     def _load(self, name: str) -> OnnxModel:
-        content, known = self.read(f"{name}.onnx"), self.manifest.known_answers[name]
+        self.read(f"{name}.onnx")  # checks its hash
+        known = self.manifest.known_answers[name]
         try:
-            model = OnnxModel(content)
+            model = OnnxModel(self.folder / f"{name}.onnx")
             right = np.allclose(model.answer(known), known.expected, rtol=2e-3, atol=2e-3)
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise BundleError(f"the bundle is incompatible: {name}.onnx does not run: {error}") from error

@@ -1,5 +1,7 @@
 """One ONNX file as a function from an array to an array."""
 
+from pathlib import Path
+
 import numpy as np
 import onnxruntime
 
@@ -8,14 +10,25 @@ from appliance.screening.manifest import KnownAnswer
 
 _ANSWER_VALUES = 32
 
+# One arena for all models, in one piece. Each would otherwise keep its own largest run for good.
+onnxruntime.create_and_register_allocator(
+    onnxruntime.OrtMemoryInfo(
+        "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    ),
+    onnxruntime.OrtArenaCfg({"initial_chunk_size_bytes": 128 << 20, "max_dead_bytes_per_chunk": 1 << 16}),
+)
+
 
 class OnnxModel:
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes | Path) -> None:
+        """onnxruntime holds on to bytes for as long as the model lives, and not to a file's."""
         options = onnxruntime.SessionOptions()
         # One thread: there is no pool to spin while idle, and callers run photographs side by side.
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
-        options.enable_mem_pattern = False  # it doubles the arena on the second run, for no gain in time
+        options.enable_mem_pattern = False
+        options.add_session_config_entry("session.use_env_allocators", "1")
+        options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
         self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
         (first,) = self._session.get_inputs()
         self._input, self._dtype = first.name, np.float64 if first.type == "tensor(double)" else np.float32

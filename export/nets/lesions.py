@@ -51,7 +51,7 @@ class LesionNet(nn.Module):
         for mix, skip in zip(self.mixes, (skips[2], skips[1]), strict=True):
             x = mix(functional.interpolate(x, scale_factor=2) + skip)
         x = self.last(functional.relu(functional.interpolate(x, scale_factor=2) + self.fine(skips[0])))
-        return functional.pixel_shuffle(self.head(x), 2)
+        return self.head(x)
 
 
 class _Patches:
@@ -103,7 +103,7 @@ class _Patches:
     def _false_lesions(self, planes: Floats, count: int) -> Ints:
         """Where the network, as it stands, most sees disease in a healthy eye."""
         with torch.inference_mode():
-            worst = functional.max_pool2d(self.net.eval()(loop.as_batch([planes])), 64).amax(dim=1)[0].numpy()
+            worst = functional.max_pool2d(self.net.eval()(loop.as_batch([planes])), 32).amax(dim=1)[0].numpy()
         self.net.train()
         cells = np.argsort(worst, axis=None)[-count:]
         return np.column_stack(np.unravel_index(cells, worst.shape)) * 64 + 32
@@ -118,7 +118,10 @@ def train(data: Path, work: Path, steps: int = STEPS, one_camera: bool = False) 
     def loss_at(step: int) -> Tensor:
         patches.all_cameras = step >= first_stage
         planes, masks = zip(*(next(stream) for _ in range(_BATCH)), strict=True)
-        logits, truth = net(loop.as_batch(planes)).contiguous(), torch.from_numpy(np.stack(masks)) / 255
+        logits, truth = (
+            functional.pixel_shuffle(net(loop.as_batch(planes)), 2).contiguous(),
+            torch.from_numpy(np.stack(masks)) / 255,
+        )
         found = logits.sigmoid()
         dice = (2 * (found * truth).sum((0, 2, 3)) + 10) / ((found + truth).sum((0, 2, 3)) + 10)
         entropy = functional.binary_cross_entropy_with_logits(logits, truth, weight=_WEIGHTS)

@@ -10,7 +10,7 @@ from appliance.detectors import run_detectors
 from appliance.detectors.field import Field
 from appliance.detectors.lesions import KINDS, lesion_logits
 from appliance.detectors.paper import vessels
-from appliance.detectors.retina import square_to_frame
+from appliance.detectors.retina import SIDE, square_to_frame
 from appliance.screener import open_retina
 from export.evaluation import screener_for
 from export.papers import pair_search
@@ -55,7 +55,8 @@ def _pixel_counts(bundle: str, photo: PublicPhoto) -> Ints:
     counts = []
     for logits, folder in zip(lesion_logits(retina, screener_for(bundle).bundle.toolkit), MASK_FOLDERS, strict=True):
         truth = read_mask(photo, folder) > 0
-        levels = np.clip((logits + 12) / 24, 0, 1) * (_LEVELS - 1) * (retina.mask() > 0)
+        pixels = logits.transpose(2, 0, 3, 1).reshape(SIDE, SIDE)
+        levels = np.clip((pixels + 12) / 24, 0, 1) * (_LEVELS - 1) * (retina.mask() > 0)
         full = _onto_frame(levels, field.scaled(1 / picture.scale), truth.shape).astype(np.uint16)
         counts.append([np.bincount(full[side], minlength=_LEVELS) for side in (~truth, truth)])
     return np.array(counts)
