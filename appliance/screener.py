@@ -3,7 +3,6 @@
 import hashlib
 import math
 import time
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Any
@@ -21,7 +20,7 @@ from appliance.messages import Landmarks, Verdict
 from appliance.screening import gates
 from appliance.screening.bundle import Bundle
 from appliance.screening.triage import ReferAt, assess
-from appliance.vocabulary import MESSAGE_OF, OUTCOME_OF, Eye, LesionKind, Outcome, Reason
+from appliance.vocabulary import MESSAGE_OF, OUTCOME_OF, Eye, Outcome, Reason
 
 _MARKS_OF_A_KIND = 20
 
@@ -124,16 +123,15 @@ def _placed(findings: Findings, outline: Field, picture: Picture) -> dict[str, A
         x, y = outline.x + (2 * point[0] - 1) * outline.radius_x, outline.y + (2 * point[1] - 1) * outline.radius_y
         return round(x / width, 4), round(y / height, 4)
 
-    counts: Counter[LesionKind] = Counter()
-    marks = []
-    for spot in sorted(findings.spots, key=lambda spot: (-spot.confidence, -spot.radius)):
-        counts[spot.kind] += 1
-        if counts[spot.kind] <= _MARKS_OF_A_KIND:
-            marks.append((spot.kind, *place((spot.x, spot.y)), round(spot.radius * zoom, 4)))
+    marks = [
+        (kind, *place((spot.x, spot.y)), round(spot.radius * zoom, 4))
+        for kind, spots in findings.spots.items()
+        for spot in sorted(spots, key=lambda spot: (-spot.confidence, -spot.radius))[:_MARKS_OF_A_KIND]
+    ]
     landmarks = Landmarks(
         disc=findings.disc and place(findings.disc),
         disc_radius=round(findings.disc_diameter / 2 * zoom, 4) if findings.disc else None,
         fovea=findings.fovea and place(findings.fovea),
     )
-    lesions = {kind: counts[kind] for kind in LesionKind}
+    lesions = {kind: len(spots) for kind, spots in findings.spots.items()}
     return {"lesions": lesions, "marks": marks, "landmarks": landmarks, "view": gates.view(findings)}

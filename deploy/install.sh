@@ -10,6 +10,7 @@ sudo deploy/install.sh [hub] [OPTIONS]
 
   --kit FOLDER      the folder that `fundusbox-hub enrol` wrote
   --camera FOLDER   where the camera saves (default: /srv/fundus)
+  --programme HOST  for the hub: serve that name over TLS, with Mosquitto and PostgreSQL
   --wheels FOLDER   install from this folder of wheels, with no network
   --uninstall       remove the program and its units
 TEXT
@@ -17,12 +18,13 @@ TEXT
 fail() { echo "Error: $*" >&2; exit 1; }
 
 root=$(cd "$(dirname "$0")/.." && pwd)
-name=fundusbox extra=dicom file=fundusbox.toml units=(fundusbox.service) kit='' camera='' wheels='' uninstall=''
+name=fundusbox extra=dicom file=fundusbox.toml units=(fundusbox.service) kit='' camera='' host='' wheels='' uninstall=''
 while [ $# -gt 0 ]; do
     case $1 in
         hub) name=fundusbox-hub extra=hub file=hub.toml units=(fundusbox-hub.service fundusbox-mosquitto.{path,service}) ;;
         --kit) kit=$(realpath -e "${2:?--kit needs a folder}"); shift ;;
         --camera) camera=$(realpath -ms "${2:?--camera needs a folder}"); shift ;;
+        --programme) host=${2:?--programme needs a host name}; shift ;;
         --wheels) wheels=$(realpath -e "${2:?--wheels needs a folder}"); shift ;;
         --uninstall) uninstall=yes ;;
         -h | --help) usage; exit ;;
@@ -32,6 +34,7 @@ while [ $# -gt 0 ]; do
 done
 [ "$(id -u)" = 0 ] || fail "run this with sudo"
 [ "$name" = fundusbox ] || [ -z "$kit$camera" ] || fail "--kit and --camera are for an appliance"
+[ -z "$host" ] || [[ $name = fundusbox-hub && $host =~ ^[A-Za-z0-9.-]+$ ]] || fail "use: hub --programme HOST"
 [ -z "$kit" ] || [ -f "$kit/secret" ] || fail "$kit is not a folder from fundusbox-hub enrol"
 home=/opt/$name etc=/etc/$name state=/var/lib/$name
 config=$etc/$file python=$home/current/bin/python
@@ -53,6 +56,10 @@ install_packages() {
         command -v setfacl >/dev/null || missing+=(acl)
         # With no hub, verdicts go to a broker on this machine.
         [ -n "$kit" ] || [ -e "$config" ] || command -v mosquitto >/dev/null || missing+=(mosquitto)
+    fi
+    if [ -n "$host" ]; then
+        if systemd_runs; then systemctl stop "$name" 2>/dev/null || true; fi # its embedded broker holds the port
+        missing+=(mosquitto openssl postgresql)
     fi
     if [ ${#missing[@]} -gt 0 ]; then
         apt-get update -qq || true
@@ -81,6 +88,25 @@ install_program() {
     ln -sfn "$home/current/bin/$name" "/usr/local/bin/$name"
 }
 
+set_up_programme() {
+    local trust='' kind=DNS
+    if [ ! -e "$config" ] && [ ! -e "$etc/cert.pem" ]; then
+        [[ ! $host =~ ^[0-9.]+$ ]] || kind=IP
+        openssl req -x509 -newkey rsa:3072 -nodes -days 3650 -subj "/CN=$host" -addext "subjectAltName=$kind:$host" \
+            -keyout "$etc/key.pem" -out "$etc/cert.pem" 2>/dev/null
+        trust='ca_file = "cert.pem"'
+    fi
+    if [ ! -e "$config" ]; then
+        sed "s/HOST/$host/; s/^# ca_file.*/$trust/" "$root/deploy/programme.toml" | install -m 640 -g "$name" /dev/stdin "$config"
+    fi
+    grep -q '^database' "$config" || fail "$config is for a SQLite hub: back it up, move it aside, and restore afterwards"
+    cd /
+    runuser -u postgres -- psql -Atc 'SELECT datname FROM pg_database' | grep -qx fundusbox ||
+        { runuser -u postgres -- createuser "$name" && runuser -u postgres -- createdb -E UTF8 -T template0 -O "$name" fundusbox; }
+    install -m 600 -o mosquitto "$etc/cert.pem" "$etc/key.pem" /etc/mosquitto/certs/
+    install -m 644 "$root/deploy/mosquitto.conf" /etc/mosquitto/conf.d/fundusbox.conf
+}
+
 install_config() {
     id "$name" >/dev/null 2>&1 || useradd --system --user-group --home-dir "$state" --shell /usr/sbin/nologin "$name"
     install -d -m 700 -o "$name" -g "$name" "$state"
@@ -89,6 +115,7 @@ install_config() {
         install -m 600 "$kit/secret" "$etc/secret"
         [ ! -f "$kit/ca.pem" ] || install -m 644 "$kit/ca.pem" "$etc/ca.pem"
     fi
+    if [ -n "$host" ]; then set_up_programme; fi
     if [ ! -e "$config" ]; then
         install -m 640 -g "$name" "${kit:-$root/deploy}/$file" "$config"
     elif [ -n "$kit" ] && ! cmp -s "$kit/$file" "$config"; then
@@ -126,6 +153,11 @@ start() {
     fi
     systemctl daemon-reload
     systemctl restart "$name" || fail "$name did not start; see: journalctl -u $name"
+    if [ -n "$host" ]; then
+        systemctl enable --quiet --now fundusbox-mosquitto.path
+        systemctl start fundusbox-mosquitto
+        systemctl restart mosquitto
+    fi
     if [ "$name" = fundusbox ]; then
         echo "Screening $camera. The operator's page is http://127.0.0.1:8750. Next: sudo fundusbox check"
     else

@@ -177,9 +177,10 @@ def _case(row: dict[str, str], files: dict[str, list[Path]]) -> Labelled:
     for key, meanings in (("oedema_risk", _YES_NO | {"1": False, "2": True}), ("oedema", _YES_NO)):
         if row.get(key) and (oedema := meanings.get(_whole(row[key]))) is None:
             raise ValueError(f"unknown oedema label {row[key]!r}")
-    chance = row.get("chance", "").replace(",", ".") or "1"
+    chance = row.get("chance", "1").replace(",", ".").lower()
     if not re.fullmatch(r"[\d.e-]+", chance) or not 0 < float(chance) <= 1:
         raise ValueError(f"chance must be above 0 and at most 1, not {row['chance']!r}")
     from_name = _EYEPACS_NAME.fullmatch(paths[0].stem)
-    patient = _whole(row.get("patient", "")) or (from_name[1] if from_name else paths[0].stem)
+    ungrouped = re.sub(r"(?<=\d)[\s,.'](?=\d{3}(?!\d))", "", row.get("patient", ""))  # 1,002 is patient 1002
+    patient = _whole(ungrouped) or (from_name[1] if from_name else paths[0].stem)
     return Labelled(paths[0], grade, patient, oedema, WhySent(row.get("why", "").lower() or "shadow"), float(chance))

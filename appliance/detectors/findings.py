@@ -12,7 +12,6 @@ Model = Callable[[Floats], Floats]
 
 
 class Spot(NamedTuple):
-    kind: LesionKind
     x: float
     y: float
     radius: float
@@ -32,7 +31,8 @@ class Findings:
     features: dict[str, float] = field(default_factory=dict)
     # Vectors that a classifier in the bundle turns into the feature of the same name.
     descriptors: dict[str, Floats] = field(default_factory=dict)
-    spots: list[Spot] = field(default_factory=list)
+    # A kind that no detector looks for is absent, not empty.
+    spots: dict[LesionKind, list[Spot]] = field(default_factory=dict)
     vessels: Image | None = None
     disc: Point | None = None
     disc_diameter: float = 0.14

@@ -50,8 +50,8 @@ def detect(retina: Retina, toolkit: Toolkit, findings: Findings) -> None:
             f"{kind}_log_count": math.log1p(len(sure)),
             f"{kind}_log_area": math.log1p(sure[:, 3].sum()),
         }
-        findings.spots += [
-            Spot(kind, x, y, math.sqrt(area / math.pi) / SIDE, 1 / (1 + math.exp(-strength)))
+        findings.spots[kind] = [
+            Spot(x, y, math.sqrt(area / math.pi) / SIDE, 1 / (1 + math.exp(-strength)))
             for strength, x, y, area in sure.tolist()
         ]
 

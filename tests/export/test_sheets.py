@@ -51,6 +51,7 @@ def test_excel_with_a_title_row(folder):
         ("image,grade\n7_left,", "row 2: unknown grade ''"),
         ("image,grade\n7_left,1.5", "unknown grade"),
         ("image,grade\n7_left,0\n7_left,2", "row 3: 7_left is listed twice"),
+        ("image,grade,chance\n7_left,0,", "chance must be"),
         ("image,grade,grade\n7_left,0,1", "two columns"),
         ("a,b\n7_left,0", "`image` and a `grade`"),
     ],
@@ -67,3 +68,8 @@ def test_no_patient_has_two_roles_and_no_test_photograph_feeds_a_network(data):
     assert all(
         (photo.role == "nets") == (masked[twin] == "nets") for photo in photos if (twin := photo.labels.get("same_as"))
     )
+
+
+def test_one_patient_written_two_ways_is_one_patient(folder):
+    (folder / "labels.csv").write_text("image;grade;patient\n7_left;0;1\xa0002\n7_right;0;1002.0")
+    assert {case.patient for case in read_folder(folder)} == {"1002"}

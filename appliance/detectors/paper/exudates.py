@@ -64,4 +64,4 @@ def detect(retina: Retina, toolkit: Toolkit, findings: Findings) -> None:
         f"exudates_at_{level}": np.count_nonzero(100 * votes.astype(np.uint16) >= level * len(found)) / SIDE
         for level in LEVELS
     }
-    findings.spots += pairs.spots(LesionKind.HARD_EXUDATE, found, 0.75)
+    findings.spots[LesionKind.HARD_EXUDATE] = pairs.spots(found, 0.75)

@@ -84,8 +84,8 @@ EXTRACTORS: dict[str, pairs.Extractor] = {
 
 def detect(retina: Retina, toolkit: Toolkit, findings: Findings) -> None:
     found = pairs.candidates(toolkit.pairs["microaneurysms"], EXTRACTORS, retina, findings)
-    spots = pairs.spots(LesionKind.MICROANEURYSM, found, LEVELS[0] / 100)
+    spots = pairs.spots(found, LEVELS[0] / 100)
     findings.features |= {
         f"microaneurysms_at_{level}": sum(spot.confidence >= level / 100 for spot in spots) for level in LEVELS
     }
-    findings.spots += [spot for spot in spots if spot.confidence >= 0.7]
+    findings.spots[LesionKind.MICROANEURYSM] = [spot for spot in spots if spot.confidence >= 0.7]

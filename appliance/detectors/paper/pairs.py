@@ -10,7 +10,6 @@ from appliance.arrays import Floats, Image
 from appliance.detectors.findings import Findings, Spot
 from appliance.detectors.paper.preprocessing import Prepared, prepare
 from appliance.detectors.retina import SIDE, Retina
-from appliance.vocabulary import LesionKind
 
 Extractor = Callable[[Prepared], Image]  # 1 on candidates, else 0
 
@@ -32,7 +31,7 @@ def candidates(
     return found
 
 
-def spots(kind: LesionKind, found: list[Image], least: float) -> list[Spot]:
+def spots(found: list[Image], least: float) -> list[Spot]:
     """Blobs on which at least the share `least` of the pairs agree."""
     votes: Image = np.add.reduce(found, dtype=np.uint8)
     agreed = votes >= least * len(found)
@@ -40,4 +39,4 @@ def spots(kind: LesionKind, found: list[Image], least: float) -> list[Spot]:
     most: Floats = np.zeros(count)
     np.maximum.at(most, labels[agreed].astype(int), votes[agreed])
     blobs = zip(((centres + 0.5) / SIDE).tolist(), stats[:, cv2.CC_STAT_AREA].tolist(), most.tolist(), strict=True)
-    return [Spot(kind, x, y, math.sqrt(area / math.pi) / SIDE, top / len(found)) for (x, y), area, top in blobs if top]
+    return [Spot(x, y, math.sqrt(area / math.pi) / SIDE, top / len(found)) for (x, y), area, top in blobs if top]

@@ -9,7 +9,6 @@ from appliance.detectors.findings import Toolkit
 from appliance.detectors.paper import exudates, microaneurysms, pairs
 from appliance.detectors.paper.preprocessing import PREPROCESSINGS
 from appliance.detectors.retina import Retina
-from appliance.vocabulary import LesionKind
 from deploy.synthetic import sample, with_lesions
 from export.public_data import childrens_photos
 from export.recipes import PAPER_FEATURES
@@ -42,7 +41,7 @@ def test_every_pair_finds_painted_lesions(eyes, preprocessing, module):
 def test_confidence_is_the_share_of_pairs_that_agree():
     found = np.zeros((4, 64, 64), np.uint8)
     found[:, 5, 5] = found[:2, 20, 20] = found[0, 40, 40] = 1
-    assert [spot.confidence for spot in pairs.spots(LesionKind.MICROANEURYSM, list(found), 0.5)] == [1, 0.5]
+    assert [spot.confidence for spot in pairs.spots(list(found), 0.5)] == [1, 0.5]
 
 
 def test_the_paper_bundle_gives_19_features_from_39_representations_with_no_network(eyes):
