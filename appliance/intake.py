@@ -6,7 +6,7 @@ import os
 import time
 from datetime import UTC, datetime
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, NoReturn
 
 from appliance import flagging
 from appliance.capture.backlog import Sighting, signature
@@ -23,6 +23,7 @@ from appliance.vocabulary import MESSAGE_OF, Outcome, Reason
 
 log = logging.getLogger(__name__)
 _TRIES = 3
+_LATEST_TIME = 3e10  # the year 2920; a file can claim a time that no date can hold
 
 
 class Unfinished(Exception):
@@ -40,6 +41,12 @@ def _stat(path: Path) -> os.stat_result:
         raise Vanished from error
 
 
+def _replaced(earlier: ledger.Entry, data: bytes | None) -> str | None:
+    """The verdict on this file's earlier bytes, if those were only its beginning."""
+    grown = data and earlier.size and hashlib.sha256(data[: earlier.size]).hexdigest() == earlier.sha256
+    return earlier.capture if earlier.unfinished or grown else None
+
+
 class Intake:
     def __init__(self, cases: Cases, screener: Screener) -> None:
         self.cases, self.store, self.config, self.screener = cases, cases.store, cases.config, screener
@@ -47,76 +54,67 @@ class Intake:
 
     def take(self, sighting: Sighting) -> Screening | None:
         """None for clutter, or a capture that has its verdict. Raises the two above, or a storage error."""
-        path = Path(sighting.root, sighting.name)
-        status = _stat(path)
-        if signature(status) != sighting.signature:
-            sighting.signature, sighting.unchanged_since, sighting.seemed_unfinished = (
-                signature(status),
-                time.monotonic(),
-                False,
-            )
-        patient = time.monotonic() - sighting.unchanged_since < self.config.camera.patience_seconds
-        if sighting.seemed_unfinished and patient:
+        status = _stat(sighting.path)
+        sighting.seen(signature(status))
+        may_wait = time.monotonic() - sighting.unchanged_since < self.config.camera.patience_seconds
+        if sighting.seemed_unfinished and may_wait:
             raise Unfinished
         earlier = ledger.entry(self.store, sighting.key)
-        written = datetime.fromtimestamp(min(max(status.st_mtime, 0), 3e10), UTC)
-        named, data, unfinished = read_name(PurePath(sighting.name), self.config.camera.pattern, written), None, False
+        written = datetime.fromtimestamp(min(max(status.st_mtime, 0), _LATEST_TIME), UTC)
+        named = read_name(PurePath(sighting.name), self.config.camera.pattern, written)
+        data = None
         try:
-            if not may_be_capture(path):
-                raise Clutter("It is not a picture.")
-            self._count_try(sighting)
-            data = read_bytes(path)
+            data = self._read(sighting)
             digest = hashlib.sha256(data).hexdigest()
             capture = self.store.pseudonym("capture", digest, named.patient_id or "")
-            if digest == earlier.sha256 or self.cases.is_known(capture):
-                if path.parent == self.store.inbox and not spool.is_kept(self.store, path):  # the camera sent it again
-                    path.unlink()
-                self._finish(
-                    sighting, earlier if digest == earlier.sha256 else ledger.Entry(capture, digest, len(data))
-                )
+            entry = earlier if digest == earlier.sha256 else ledger.Entry(capture, digest, len(data))
+            if entry is earlier or self.cases.is_known(capture):
+                self._pass_over(sighting, entry)
                 return None
             screening = self.screener.screen_bytes(data, named, PurePath(sighting.name))
         except Clutter:
-            self._finish(sighting, earlier)
+            self._pass_over(sighting, earlier)
             return None
         except BadFile as problem:
-            unfinished = problem.may_be_unfinished
-            if unfinished and patient:
+            if problem.may_be_unfinished and may_wait:
                 sighting.seemed_unfinished = True
                 self._put_back(sighting)
-            screening = Screening(self.screener.rejection(problem, data, path), named)
+            screening = Screening(self.screener.rejection(problem, data, sighting.path), named)
             # Two empty files are two lost photographs, so here the name counts too.
-            capture = self.store.pseudonym(
-                "rejected", screening.verdict.sha256 or str(sighting.signature), str(sighting.key)
-            )
-        if signature(_stat(path)) != sighting.signature:
+            content = screening.verdict.sha256 or str(sighting.signature)
+            capture = self.store.pseudonym("rejected", content, str(sighting.key))
+            entry = ledger.Entry(capture, screening.verdict.sha256, len(data or b""), problem.may_be_unfinished)
+        if signature(_stat(sighting.path)) != sighting.signature:
             self._put_back(sighting)
 
-        grown = data and earlier.size and hashlib.sha256(data[: earlier.size]).hexdigest() == earlier.sha256
-        verdict, flagged = self._complete(
-            screening, capture, earlier.capture if earlier.unfinished or grown else None, sighting, data
-        )
+        verdict, flagged = self._complete(screening, capture, _replaced(earlier, data), sighting, data)
         with self.store.transaction():
             if not self.cases.is_known(capture):
                 self.cases.record(verdict, printable(sighting.name), screening.identity, flagged)
-            if path.parent == self.store.inbox:
-                spool.keep(self.store, path, capture)
-            self._finish(sighting, ledger.Entry(capture, verdict.sha256, len(data or b""), unfinished))
+            if sighting.path.parent == self.store.inbox:
+                spool.keep(self.store, sighting.path, capture)
+            ledger.finish(self.store, sighting.key, sighting.signature, entry)
+        self._tries.pop(sighting.key, None)
         log.info("Verdict %s: %s (%s)", capture, verdict.outcome, verdict.reason)
         return Screening(verdict, screening.identity, screening.picture)
 
-    def _count_try(self, sighting: Sighting) -> None:
+    def _read(self, sighting: Sighting) -> bytes:
+        if not may_be_capture(sighting.path):
+            raise Clutter("It is not a picture.")
         if sighting.key not in self._tries:
             self._tries[sighting.key] = ledger.begin(self.store, sighting.key)
         if self._tries[sighting.key] > _TRIES:
             raise BadFile(Reason.CRASHED)
+        return read_bytes(sighting.path)
 
-    def _put_back(self, sighting: Sighting) -> None:
+    def _put_back(self, sighting: Sighting) -> NoReturn:
         ledger.survived(self.store, sighting.key)
         self._tries.pop(sighting.key, None)
         raise Unfinished
 
-    def _finish(self, sighting: Sighting, entry: ledger.Entry) -> None:
+    def _pass_over(self, sighting: Sighting, entry: ledger.Entry) -> None:
+        if sighting.path.parent == self.store.inbox and not spool.is_kept(self.store, sighting.path):
+            sighting.path.unlink()  # a thumbnail, or a capture that the camera sent twice
         ledger.finish(self.store, sighting.key, sighting.signature, entry)
         self._tries.pop(sighting.key, None)
 

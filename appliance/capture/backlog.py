@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
 
 
 def signature(stat: os.stat_result) -> int:
@@ -23,6 +24,14 @@ class Sighting:
     archive: bool = False
     unchanged_since: float = field(default_factory=time.monotonic)
     seemed_unfinished: bool = False
+
+    @property
+    def path(self) -> Path:
+        return Path(self.root, self.name)
+
+    def seen(self, signature: int) -> None:
+        if signature != self.signature:
+            self.signature, self.unchanged_since, self.seemed_unfinished = signature, time.monotonic(), False
 
 
 class Backlog:
