@@ -158,7 +158,7 @@ def reproduce(
     debrecen: Annotated[Path, typer.Option(help="messidor_features.arff, from the UCI repository.")],
     out: Out,
     photographs: Annotated[
-        list[Path] | None, typer.Option(help="A labelled folder, for R0 vs R1. May be repeated.")
+        list[Path] | None, typer.Option(help="For R0 vs R1: a labelled folder that `paper` was not trained on.")
     ] = None,
     split: Split = None,
     runs: Annotated[int, typer.Option(min=1, help="Of each active-learning setting.")] = 10,

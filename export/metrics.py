@@ -7,6 +7,7 @@ import numpy as np
 
 from appliance.arrays import Bools, Floats, Ints
 from appliance.messages import Verdict
+from appliance.screening.ensemble import Opinion
 from appliance.vocabulary import Outcome
 from export.sheets import Labelled
 
@@ -36,6 +37,16 @@ def auc(truth: Bools, scores: Floats) -> Statistic:
         return float(ill @ (np.cumsum(well) - well / 2) / pairs) if pairs else np.nan
 
     return statistic
+
+
+def opinion_statistics(opinion: Opinion, truth: Bools) -> dict[str, Statistic]:
+    automatic = ~opinion.disputed & ~opinion.unfamiliar
+    return {
+        "Referable AUC": auc(truth, opinion.referable),
+        "Referable called routine": share(automatic & ~opinion.positive, truth),
+        "Not referable called refer": share(automatic & opinion.positive, ~truth),
+        "Share review": share(~automatic, np.ones_like(truth)),
+    }
 
 
 def estimate(statistic: Statistic, patients: Ints, weights: Floats | float = 1.0) -> Estimate:

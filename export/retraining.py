@@ -50,21 +50,11 @@ def _opinion(bundle: Bundle, table: pd.DataFrame) -> Opinion:
     return opine(bundle.manifest.decision, ask_members(bundle.manifest.decision, bundle.models, features), features)
 
 
-def _statistics(opinion: Opinion, truth: Bools) -> dict[str, metrics.Statistic]:
-    automatic = ~opinion.disputed & ~opinion.unfamiliar
-    return {
-        "Referable AUC": metrics.auc(truth, opinion.referable),
-        "Referable called routine": metrics.share(automatic & ~opinion.positive, truth),
-        "Not referable called refer": metrics.share(automatic & opinion.positive, ~truth),
-        "Share review": metrics.share(~automatic, np.ones_like(truth)),
-    }
-
-
 def _compare(old: Bundle, new: Bundle, measured: pd.DataFrame) -> dict[str, tuple[Estimate, Estimate, Estimate]]:
     if measured.empty:
         return {}
     truth, groups, weights = fitting.referable(measured), measured["group"].to_numpy(), measured["weight"].to_numpy()
-    before, after = (_statistics(_opinion(bundle, measured), truth) for bundle in (old, new))
+    before, after = (metrics.opinion_statistics(_opinion(bundle, measured), truth) for bundle in (old, new))
     rows = {}
     for name in before:
 

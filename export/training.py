@@ -20,7 +20,7 @@ from appliance.screening.bundle import Bundle
 from appliance.screening.ensemble import stack
 from appliance.screening.manifest import FEATURE_TABLE, MANIFEST, KnownAnswer, Manifest, Recipe
 from appliance.screening.onnx_model import OnnxModel
-from export import fitting, members
+from export import fitting, members, metrics
 from export.extraction import Detectors, Workers, extract
 from export.sheets import Labelled
 
@@ -114,6 +114,11 @@ def check_free(out: Path) -> None:
         raise UserError(f"{out} exists and is not empty; name a new folder")
 
 
+def _out_of_fold_results(table: pd.DataFrame, fitted: fitting.Fitted) -> dict[str, float]:
+    statistics = metrics.opinion_statistics(fitted.held_out, fitting.referable(table))
+    return {f"{name}, out of fold": round(own(table["weight"].to_numpy()), 4) for name, own in statistics.items()}
+
+
 def write_bundle(
     out: Path,
     name: str,
@@ -150,6 +155,7 @@ def write_bundle(
         files=hashes,
         known_answers=parts.known_answers,
         training_data=training_data,
+        results=_out_of_fold_results(table, fitted),
         withheld=withheld,
     )
     out.parent.mkdir(parents=True, exist_ok=True)

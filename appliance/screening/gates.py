@@ -15,10 +15,15 @@ _SURELY_FUNDUS = 0.95
 _MACULA_REACH = 0.33  # of the field's diameter, from its centre
 
 
+def nearly_black(findings: Findings) -> bool:
+    """In such a picture colour says nothing, and noise passes for lesions."""
+    return findings.features["brightness"] < _DARK
+
+
 def not_a_fundus(findings: Findings) -> Reason | None:
     features = findings.features
-    if features["brightness"] < _DARK:
-        return None  # colour says nothing in the dark; `fault` asks for a retake
+    if nearly_black(findings):
+        return None  # `fault` asks for a retake
     washed_out = features["brightness"] > 235
     # A retina reflects red best, but not red alone.
     if (features["colourfulness"] < 0.03 and not washed_out) or not -2.5 < features["green_to_red"] < 0.4:
@@ -32,7 +37,7 @@ def not_a_fundus(findings: Findings) -> Reason | None:
 def fault(findings: Findings, min_quality: float) -> Reason | None:
     """Why the photograph cannot clear an eye. Plain limits stand behind the learned quality."""
     features = findings.features
-    if features["brightness"] < _DARK:
+    if nearly_black(findings):
         return Reason.TOO_DARK
     if features["resolution"] < _MIN_RESOLUTION:
         return Reason.RETINA_TOO_SMALL

@@ -81,7 +81,8 @@ def choose_reason(opinion: Opinion, findings: Findings, fault: Reason | None, re
     """The rules of triage, strongest first."""
     agreed_on_disease = opinion.positive[0] and not opinion.disputed[0]
     unfamiliar = opinion.unfamiliar[0] or gates.barely_a_fundus(findings)
-    if agreed_on_disease and not unfamiliar and (fault is None or opinion.referable[0] >= _CLEAR_DISEASE):
+    clear_despite_fault = opinion.referable[0] >= _CLEAR_DISEASE and not gates.nearly_black(findings)
+    if agreed_on_disease and not unfamiliar and (fault is None or clear_despite_fault):
         return Reason.MACULAR_OEDEMA if opinion.oedema_likely[0] else Reason.REFERABLE_DR
     if fault:
         return fault

@@ -133,3 +133,7 @@ def test_mild_changes_keep_the_outcome(screener, rgb, outcome):
         rgb[:, ::-1],
     ]
     assert {screen(screener, other).outcome for other in changed} == {outcome}
+
+
+def test_what_looks_like_disease_in_a_nearly_black_picture_is_not_a_referral(screener):
+    assert screen(screener, with_lesions(60) // 14).reason == "too_dark"
