@@ -50,10 +50,11 @@ def test_train_builds_a_bundle_that_the_appliance_runs(labelled, tmp_path, like)
         "--jobs",
         1,
     )
-    (tmp_path / "ill.jpg").write_bytes(photograph(diseased=True))
     screener = Screener(tmp_path / "b")
     assert (screener.bundle.manifest.decision.fusion, len(screener.bundle.manifest.decision.ensemble)) == ("product", 4)
-    assert screener.screen(tmp_path / "ill.jpg").committee.ensemble
+    rows = list(csv.reader((labelled / "labels.csv").read_text().splitlines()))[1::3]
+    right = [screener.screen(labelled / f"{name}.jpg").committee.ensemble == (grade != "0") for name, grade in rows]
+    assert np.mean(right) >= 0.75
 
 
 def test_evaluate_writes_one_self_contained_report(labelled, tmp_path):

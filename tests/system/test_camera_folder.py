@@ -84,7 +84,7 @@ def test_renames_nested_folders_and_arrivals_while_stopped_are_all_screened(box,
         "caf\\xe9.jpg",
     ]
     assert "caf" in box.command("status").stdout
-    assert "caf" not in box.log
+    assert ".jpg" not in box.log
 
 
 def test_a_folder_that_vanishes_raises_an_alarm_and_its_return_gives_no_second_verdict(box):
