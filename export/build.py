@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from appliance.screening.manifest import Manifest
 from export import members, recipes, training
 from export.extraction import Detectors, Workers, extract
-from export.fitting import Fitted
 from export.papers.pair_search import choose_pairs
 from export.public_data import PublicPhoto, graded_photos, masked_photos
 
@@ -38,7 +38,7 @@ def default_table(data: Path, detectors: Detectors, workers: Workers) -> pd.Data
     return table.assign(camera=[photo.camera for photo in photos], variant=[variant for _, variant in views])
 
 
-def build_default(data: Path, work: Path, out: Path, workers: Workers) -> Fitted:
+def build_default(data: Path, work: Path, out: Path, workers: Workers) -> Manifest:
     from export.nets import train_all  # torch is an extra
 
     training.check_free(out)
@@ -57,7 +57,7 @@ def paper_photos(data: Path) -> list[PublicPhoto]:
     ]
 
 
-def build_paper(data: Path, out: Path, workers: Workers) -> Fitted:
+def build_paper(data: Path, out: Path, workers: Workers) -> Manifest:
     training.check_free(out)
     pairs = choose_pairs([photo for photo in masked_photos(data) if photo.role == "nets"], workers)
     parts, photos = training.Parts(Detectors(recipes.PAPER_DETECTORS, pairs=pairs)), paper_photos(data)

@@ -11,8 +11,8 @@ from appliance.commands import new_app
 from appliance.errors import UserError, first_problem
 
 if TYPE_CHECKING:
+    from appliance.screening.manifest import Manifest
     from export.extraction import Workers
-    from export.fitting import Fitted
     from export.sheets import Labelled
 
 app = new_app("Train, evaluate and sign bundles.", extra="export")
@@ -53,10 +53,12 @@ def _cases(folders: list[Path], split: str | None, apart: bool = True) -> "list[
     return list(cases.values())
 
 
-def _announce(fitted: "Fitted", out: Path) -> None:
-    decision = fitted.decision
+def _announce(manifest: "Manifest", out: Path) -> None:
+    decision = manifest.decision
     print(f"Ensemble ({decision.fusion}): {', '.join(decision.ensemble)}")
     print(f"Committee (quorum {decision.quorum}): {', '.join(decision.committee)}")
+    for name, value in manifest.results.items():
+        print(f"{name}: {value:.3f}")
     print(f"Wrote {out}")
 
 

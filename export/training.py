@@ -128,7 +128,7 @@ def write_bundle(
     training_data: list[str],
     after: int = 0,
     withheld: str | None = None,
-) -> fitting.Fitted:
+) -> Manifest:
     """Fit the decision and write the whole bundle, or nothing. Its serial is above `after`."""
     check_free(out)
     used = [
@@ -167,16 +167,14 @@ def write_bundle(
         write_manifest(staged, manifest)
         Bundle(staged)
         staged.replace(out)
-    return fitted
+    return manifest
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n")
 
 
-def train(
-    base: Bundle, cases: list[Labelled], recipe: Recipe, out: Path, name: str, workers: Workers
-) -> fitting.Fitted:
+def train(base: Bundle, cases: list[Labelled], recipe: Recipe, out: Path, name: str, workers: Workers) -> Manifest:
     """A new bundle with the detectors of `base`, fitted on these cases alone."""
     check_free(out)
     parts, findings = Parts.of(base), examine_with(base, cases, workers)

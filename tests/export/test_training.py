@@ -33,7 +33,7 @@ def labelled(data, tmp_path_factory):
 
 @pytest.mark.parametrize("like", ["default", "paper"])
 def test_train_builds_a_bundle_that_the_appliance_runs(labelled, tmp_path, like):
-    run(
+    done = run(
         "fundusbox-export",
         "train",
         labelled,
@@ -50,6 +50,7 @@ def test_train_builds_a_bundle_that_the_appliance_runs(labelled, tmp_path, like)
         "--jobs",
         1,
     )
+    assert "Referable AUC, out of fold" in done.stdout
     screener = Screener(tmp_path / "b")
     assert (screener.bundle.manifest.decision.fusion, len(screener.bundle.manifest.decision.ensemble)) == ("product", 4)
     rows = list(csv.reader((labelled / "labels.csv").read_text().splitlines()))[1::3]
