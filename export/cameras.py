@@ -45,6 +45,27 @@ def another_palette(image: Image, rng: Generator) -> Image:
     return tone(image, gamma, gain, veil)
 
 
+def dirty_optics(square: Image, rng: Generator) -> Image:
+    """Dust, which dims every colour alike, and reflections, which add white. Neither is a lesion."""
+    side, square = len(square), square.copy()
+    for _ in range(rng.integers(2, 12)):
+        dust = rng.random() < 0.55
+        radius = side / 1024 * np.exp(rng.uniform(np.log(2.5), np.log(16 if dust else 45)))
+        reach = int(2 * radius) + 2
+        x, y = np.clip(rng.normal(side / 2, side / 5, 2), reach, side - reach - 1).astype(int)
+        rows, columns = np.mgrid[-reach : reach + 1, -reach : reach + 1] / radius
+        shape = np.exp(-(np.hypot(rows, columns * rng.uniform(0.85, 1.5)) ** rng.uniform(2, 5)))[..., None]
+        if rng.random() < 0.25:  # out of focus, a speck becomes a ring
+            shape = 4 * shape * (1 - 0.85 * shape) * 0.85
+        place = square[y - reach : y + reach + 1, x - reach : x + reach + 1]
+        if dust:
+            place[:] = place * (1 - rng.uniform(0.05, 0.22) * shape)
+        else:
+            tint = (rng.uniform(0.5, 1), 1, rng.uniform(1, 1.5))
+            place[:] = np.minimum(255, place + rng.uniform(0.05, 0.5) * place.mean() * shape * tint)
+    return square
+
+
 def another_camera(square: Image, resolution: float, rng: Generator) -> Image:
     """A readable photograph of the same eye, no sharper than the `resolution` that it was taken at."""
     side = len(square)

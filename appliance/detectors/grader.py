@@ -7,5 +7,5 @@ SIDE = 512
 
 
 def detect(retina: Retina, toolkit: Toolkit, findings: Findings) -> None:
-    logits = toolkit.models["grader"](retina.flattened(SIDE)[None])[0]
+    logits = toolkit.models["grader"](retina.lesion_planes(SIDE)[None])[0]
     findings.features |= {f"grader_at_least_{level}": float(logit) for level, logit in enumerate(logits, 1)}

@@ -22,7 +22,7 @@ _OVERLAP = 32
 
 def lesion_logits(retina: Retina, toolkit: Toolkit) -> Floats:
     """(kind, 2, 2, row, column): each cell of a half-size map holds the logits of its four pixels."""
-    planes, logits = retina.flattened(SIDE), np.full((4 * len(KINDS), _CELLS, _CELLS), _NOTHING, np.float32)
+    planes, logits = retina.lesion_planes(SIDE), np.full((4 * len(KINDS), _CELLS, _CELLS), _NOTHING, np.float32)
     # Two overlapping halves need half the memory, and the rows that the camera cut off cost nothing.
     _, top, _, height = cv2.boundingRect(retina.mask())
     edges = (

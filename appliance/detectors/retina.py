@@ -83,6 +83,13 @@ class Retina:
         return background
 
     @cached_property
+    def _median_background(self) -> Floats:
+        """As `background`, but it does not sink into a large haemorrhage or rise with a plaque of exudate."""
+        inside = self.mask(_BACKGROUND_SIDE)[..., None] > 0
+        filled = np.where(inside, self.rgb(_BACKGROUND_SIDE), self.background).astype(np.uint8)
+        return cv2.GaussianBlur(cv2.medianBlur(filled, _BACKGROUND_SIDE // 6).astype(np.float32), (0, 0), 1.5)
+
+    @cached_property
     def _gain(self) -> Floats:
         # Blue is nearly black on many cameras, so each channel is judged partly against all three.
         gain: Floats = 1 / (0.5 * self.background + 0.5 * self.background.mean(axis=2, keepdims=True) + 6)
@@ -97,16 +104,23 @@ class Retina:
         return cv2.mean(np.minimum(detail, 0.1), inner)[0]
 
     def flattened(self, side: int) -> Floats:
-        """The networks' input, (3, side, side): each channel's relative difference from the background.
+        """(3, side, side): each channel's relative difference from the background.
 
         Dividing by `contrast` makes a pale camera and a vivid one look alike.
         """
+        return self._against(self.background, side)
+
+    def lesion_planes(self, side: int) -> Floats:
+        """As `flattened`, with large lesions left whole."""
+        return self._against(self._median_background, side)
+
+    def _against(self, background: Floats, side: int) -> Floats:
         gain = self._gain * np.float32(0.25 / (self.contrast + 0.008))
         outside = self.mask(side) == 0
         planes = np.empty((3, side, side), np.float32)
         for channel, plane in enumerate(planes):
             values = cv2.extractChannel(self.rgb(side), channel)
-            cv2.subtract(values, cv2.resize(self.background[..., channel], (side, side)), plane, dtype=cv2.CV_32F)
+            cv2.subtract(values, cv2.resize(background[..., channel], (side, side)), plane, dtype=cv2.CV_32F)
             plane *= cv2.resize(gain[..., channel], (side, side))
             np.clip(plane, -6, 6, out=plane)
             plane[outside] = 0

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
 from torch import nn
 
@@ -16,6 +17,18 @@ from export.estimators.base import OPSET
 from export.extraction import retina_of
 from export.nets import grader, lesions, survey
 from export.public_data import masked_photos
+
+
+def halve(content: bytes) -> bytes:
+    """Store the larger weights in 16 bits, for the clinic's line. onnxruntime widens them as it loads."""
+    model = onnx.load_from_string(content)
+    for weights in model.graph.initializer:
+        name, values = weights.name, onnx.numpy_helper.to_array(weights)
+        if values.dtype == np.float32 and values.size > 10_000:
+            weights.CopyFrom(onnx.numpy_helper.from_array(values.astype(np.float16), f"{name}.half"))
+            model.graph.node.insert(0, onnx.helper.make_node("Cast", [weights.name], [name], to=onnx.TensorProto.FLOAT))
+    halved: bytes = model.SerializeToString()
+    return halved
 
 
 def write_network(net: nn.Module, path: Path, data: Path) -> Path:
@@ -33,9 +46,10 @@ def write_network(net: nn.Module, path: Path, data: Path) -> Path:
             opset_version=OPSET,
             dynamo=False,
         )
-        if not np.allclose(OnnxModel(buffer.getvalue())(example.numpy()), net(example).numpy(), atol=5e-3):
+        content = halve(buffer.getvalue())
+        if not np.allclose(OnnxModel(content)(example.numpy()), net(example).numpy(), atol=0.02):
             raise UserError(f"{path.stem}: its ONNX output differs from its source; export refused")
-    path.write_bytes(buffer.getvalue())
+    path.write_bytes(content)
     return path
 
 

@@ -1,31 +1,34 @@
 """The grader: the whole photograph to four ordinal logits, ICDR 1 or more up to ICDR 4."""
 
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
+import timm
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
+from torch.nn import functional
 
 from appliance.arrays import Floats, Image
 from appliance.detectors.grader import SIDE
 from export.nets import loop, samples
 from export.public_data import childrens_photos, graded_photos, masked_photos
 
-STEPS = 3200
-_BATCH = 8
 _CELL = 16
 _LEVEL_WEIGHTS = torch.tensor([1.5, 1.5, 0.5, 0.5])
 
 
 class Grader(nn.Module):
-    def __init__(self) -> None:
+    """`early` ends at stride 16, and `late` at 32."""
+
+    def __init__(self, early: nn.Module, late: nn.Module, early_width: int, late_width: int) -> None:
         super().__init__()
-        self.stages = loop.backbone_stages(6)
-        self.lesion_cells = nn.Conv2d(96, 4, 1)  # for training only: ties the features to the lesions
-        self.evidence = nn.Sequential(nn.Dropout2d(0.15), nn.Conv2d(960, 4, 1))
-        self.extent = nn.Sequential(nn.Dropout(0.3), nn.Linear(960, 4))
+        self.early, self.late = early, late
+        self.lesion_cells = nn.Conv2d(early_width, 4, 1)  # for training only: ties the features to the lesions
+        self.evidence = nn.Sequential(nn.Dropout2d(0.1), nn.Conv2d(late_width, 4, 1))
+        self.extent = nn.Sequential(nn.Dropout(0.2), nn.Linear(late_width, 4))
         assert self.lesion_cells.bias is not None
         nn.init.constant_(self.lesion_cells.bias, -4)
 
@@ -33,14 +36,31 @@ class Grader(nn.Module):
         return self.with_cells(x)[0]
 
     def with_cells(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        for stage in self.stages[:4]:
-            x = stage(x)
-        cells = self.lesion_cells(x)
-        for stage in self.stages[4:]:
-            x = stage(x)
+        x = self.early(x)
+        cells = self.lesion_cells(functional.normalize(x, dim=1) * 8)
+        x = self.late(x)
         # One small lesion decides the low grades, and an average over the photograph would drown it.
         strongest = self.evidence(x).flatten(2).topk(4, dim=2).values.mean(dim=2)
         return strongest + self.extent(x.mean((2, 3))), cells
+
+
+class _Average(nn.Module):
+    def __init__(self, *graders: nn.Module) -> None:
+        super().__init__()
+        self.graders = nn.ModuleList(graders)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.stack([grader(x) for grader in self.graders]).mean(dim=0)
+
+
+def _convnext() -> Grader:
+    net: Any = timm.create_model("convnext_atto.d2_in1k", pretrained=True, drop_path_rate=0.1)
+    return Grader(nn.Sequential(net.stem, *net.stages[:3]), nn.Sequential(net.stages[3], net.head.norm), 160, 320)
+
+
+def _mobilenet() -> Grader:
+    stages = list(loop.backbone_stages(6))
+    return Grader(nn.Sequential(*stages[:4]), nn.Sequential(*stages[4:]), 96, 960)
 
 
 class _Examples:
@@ -85,7 +105,7 @@ class _Examples:
             cells[:] = np.nan if sample.photo.grade else 0
         else:
             levels = _levels_shown(pixels.sum(axis=(1, 2)))
-        return retina.flattened(SIDE), levels, cells
+        return retina.lesion_planes(SIDE), levels, cells
 
 
 def _some_of(ratio: Image, lesions: Image, rng: Generator) -> tuple[Image, Image]:
@@ -103,11 +123,9 @@ def _levels_shown(pixels: Floats) -> Floats:
     return np.array([any_dr, referable, 0 if pixels[1] < 300 else np.nan, np.nan], np.float32)
 
 
-def train(data: Path, work: Path, steps: int = STEPS) -> nn.Module:
-    net, examples = Grader(), _Examples(data)
-
+def _fit(net: Grader, examples: _Examples, steps: int, batch: int, rate: float, checkpoint: Path) -> nn.Module:
     def loss_at(step: int) -> Tensor:
-        planes, levels, cells = zip(*(examples.draw() for _ in range(_BATCH)), strict=True)
+        planes, levels, cells = zip(*(examples.draw() for _ in range(batch)), strict=True)
         logits, found = net.with_cells(loop.as_batch(planes))
         targets = torch.from_numpy(np.stack(levels)) * 0.96 + 0.02  # graders disagree
         grading = sum(
@@ -115,4 +133,13 @@ def train(data: Path, work: Path, steps: int = STEPS) -> nn.Module:
         )
         return grading / 4 + 12 * loop.known_loss(found, torch.from_numpy(np.stack(cells)))
 
-    return loop.train(net, loss_at, steps, 7e-4, work / "grader.pt")
+    return loop.train(net, loss_at, steps, rate, checkpoint)
+
+
+def train(data: Path, work: Path) -> nn.Module:
+    """Two unlike networks, which make different mistakes."""
+    examples = _Examples(data)
+    return _Average(
+        _fit(_convnext(), examples, 2400, 6, 2.5e-4, work / "grader-convnext.pt"),
+        _fit(_mobilenet(), examples, 2400, 8, 7e-4, work / "grader-mobilenet.pt"),
+    )

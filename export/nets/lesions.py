@@ -13,19 +13,17 @@ from appliance.detectors.retina import SIDE
 from export.nets import loop, samples
 from export.public_data import childrens_photos, graded_photos, masked_photos
 
-STEPS = 10000
+STEPS = 14000
 ONE_CAMERA_SHARE = 0.25  # of the steps see IDRiD alone, which leaves a network that never saw DeepDRiD
-_PATCH = 128
-_BATCH = 24
+_PATCH = 192
+_BATCH = 12
 _SHUFFLE = 400
 _WEIGHTS = torch.tensor([4.0, 2.0, 2.0, 2.0]).view(4, 1, 1)
 
 
-def _mix(inputs: int, outputs: int) -> nn.Module:
-    depthwise = nn.Conv2d(inputs, inputs, 3, padding=1, groups=inputs, bias=False)
-    return nn.Sequential(
-        depthwise, nn.Conv2d(inputs, outputs, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)
-    )
+def _mix(inputs: int, outputs: int, side: int = 3) -> nn.Module:
+    convolution = nn.Conv2d(inputs, outputs, side, padding=side // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
 class LesionNet(nn.Module):
@@ -37,7 +35,7 @@ class LesionNet(nn.Module):
         self.top = nn.Conv2d(96, 64, 1)
         self.mixes = nn.ModuleList([_mix(64, 32), _mix(32, 16)])
         self.fine = nn.Conv2d(32, 16, 1)
-        self.last = _mix(16, 16)
+        self.last = nn.Sequential(nn.Conv2d(16, 16, 3, padding=1, groups=16, bias=False), _mix(16, 16, 1))
         self.head = nn.Conv2d(16, 16, 1)
         assert self.head.bias is not None
         nn.init.constant_(self.head.bias, -5)
@@ -80,14 +78,14 @@ class _Patches:
         if kind == "stained":
             sample = samples.with_stain(sample, *self.stains[rng.integers(len(self.stains))], rng)
         retina, lesions = samples.random_view(sample, SIDE, rng, zoom=(0.85, 1.2))
-        planes = retina.flattened(SIDE)
+        planes = retina.lesion_planes(SIDE)
         centres = [self._pick(retina.mask(), 7)]
         if kind != "healthy":
             centres += [self._pick(lesions[..., layer], count) for layer, count in enumerate((7, 7, 5, 3))]
         elif self.all_cameras:
             centres.append(self._false_lesions(planes, 12))
         corners = np.concatenate(centres) - _PATCH // 2
-        corners = np.clip(corners + rng.integers(-44, 45, corners.shape), 0, SIDE - _PATCH)
+        corners = np.clip(corners + rng.integers(-64, 65, corners.shape), 0, SIDE - _PATCH)
         return [
             (
                 planes[:, y : y + _PATCH, x : x + _PATCH].copy(),

@@ -39,6 +39,10 @@ def train(
 ) -> nn.Module:
     """AdamW on a cosine schedule of `steps`, resumed from `checkpoint`. Returns the weights' moving average."""
     net.to(memory_format=torch.channels_last)
+    for layer in net.modules():
+        # On a CPU, the gradients of these few weights cost more than all the others'.
+        if isinstance(layer, nn.Conv2d) and layer.groups > 1 and layer.kernel_size[0] > 3:
+            layer.requires_grad_(False)
     average = AveragedModel(net, multi_avg_fn=get_ema_multi_avg_fn(1 - min(0.5, 20 / steps)), use_buffers=True)
     optimiser = torch.optim.AdamW(net.parameters(), rate, weight_decay=0.03, fused=True)
     parts: dict[str, Any] = {"net": net, "average": average, "optimiser": optimiser}

@@ -10,7 +10,7 @@ from appliance.arrays import Floats, Image
 from appliance.capture.decode import decode
 from appliance.detectors.field import Field, find_field
 from appliance.detectors.retina import Retina, cut_square, resize
-from export.cameras import another_camera
+from export.cameras import another_camera, dirty_optics
 from export.public_data import MASK_FOLDERS, PublicPhoto, read_mask
 
 _UNCHANGED = 64  # a stain's value where it leaves the photograph as it is
@@ -70,7 +70,8 @@ def with_stain(sample: Sample, ratio: Image, lesions: Image, rng: Generator) -> 
 def random_view(sample: Sample, side: int, rng: Generator, zoom: tuple[float, float]) -> tuple[Retina, Image]:
     """The sample through a simulated camera, and its lesion masks (blank if it has none)."""
     pose = _pose(len(sample.square), side, rng, rng.uniform(*zoom))
-    square = another_camera(cv2.warpAffine(sample.square, pose, (side, side)), sample.field.diameter, rng)
+    square = cv2.warpAffine(sample.square, pose, (side, side))
+    square = another_camera(dirty_optics(square, rng) if rng.random() < 0.3 else square, sample.field.diameter, rng)
     mask = cv2.warpAffine(sample.mask, pose, (side, side), flags=cv2.INTER_NEAREST)
     if rng.random() < 0.15:  # some cameras cut the circle's top and bottom
         cut = int(side * rng.uniform(0.02, 0.12))

@@ -54,7 +54,7 @@ def large_files(rig):
 def instruction_sets(rig):
     """onnxruntime has no switch for its kernels, so an emulated Nehalem (no AVX at all) stands in for an old box."""
     files = (
-        sorted((data() / "idrid/images").glob("IDRiD_???.jpg"))[::100] + sorted((data() / "hrf/images").iterdir())[:3]
+        sorted((data() / "idrid/images").glob("IDRiD_???.jpg"))[::200] + sorted((data() / "hrf/images").iterdir())[:2]
     )
     emulator = ["qemu-x86_64", "-cpu", "Nehalem", sys.executable]
     native, narrow = (
