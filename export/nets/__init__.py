@@ -46,8 +46,9 @@ def write_network(net: nn.Module, path: Path, data: Path) -> Path:
             opset_version=OPSET,
             dynamo=False,
         )
-        content = halve(buffer.getvalue())
-        if not np.allclose(OnnxModel(content)(example.numpy()), net(example).numpy(), atol=0.02):
+        expected, content = net(example).numpy(), halve(buffer.getvalue())
+    for model, tolerance in ((buffer.getvalue(), 5e-3), (content, 0.02)):  # only rounding earns the wider one
+        if not np.allclose(OnnxModel(model)(example.numpy()), expected, atol=tolerance):
             raise UserError(f"{path.stem}: its ONNX output differs from its source; export refused")
     path.write_bytes(content)
     return path
