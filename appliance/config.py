@@ -1,35 +1,15 @@
 """The appliance's configuration. `docs/configuration.md` describes each key."""
 
 import base64
-import re
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from appliance.capture.names import naming_pattern
-from appliance.messages import DeviceName
-from appliance.settings import Broker, File, Listener, Location, Port, Remote, Settings, is_loopback
-
-
-class Camera(Settings):
-    folder: Location
-    naming: str | None = None
-    archive: Literal["screen", "review", "skip"] = "screen"
-    patience_seconds: float = Field(30, gt=0)
-    scan_seconds: float = Field(2, ge=0.05, le=120)
-    events: bool = True
-
-    @field_validator("naming")
-    @classmethod
-    def _compiles(cls, naming: str) -> str:
-        naming_pattern(naming)
-        return naming
-
-    @cached_property
-    def pattern(self) -> re.Pattern[str] | None:
-        return naming_pattern(self.naming) if self.naming else None
+from appliance.capture.settings import Camera
+from appliance.common.settings import Broker, File, Listener, Location, Port, Remote, Settings, is_loopback
+from appliance.protocol.messages import DeviceName
 
 
 class Hub(Remote):

@@ -11,18 +11,19 @@ from pathlib import Path
 
 from appliance.capture.backlog import Backlog, Sighting, signature
 from appliance.capture.folder import FolderWatcher
+from appliance.cases.intake import Intake, Unfinished, Vanished
+from appliance.common.systemd import notify_systemd
+from appliance.common.times import EARLIEST_PLAUSIBLE
 from appliance.config import Config
-from appliance.health import Health, notify_systemd
-from appliance.intake import Intake, Unfinished, Vanished
+from appliance.health import Health
 from appliance.link import updates
 from appliance.link.publisher import Publisher
 from appliance.link.sync import Sync
-from appliance.messages import Status
+from appliance.protocol.manifest import BundleError
+from appliance.protocol.messages import Status
 from appliance.screener import Screener
-from appliance.screening.bundle import BundleError
 from appliance.store import outbox, spool
 from appliance.store.cases import Cases
-from appliance.store.clock import EARLIEST_PLAUSIBLE
 from appliance.store.database import Store
 from appliance.web.board import Board
 
@@ -203,8 +204,8 @@ class Daemon:
         return thread
 
     def _serve_page(self, stop: threading.Event) -> None:
+        from appliance.common.serving import serve
         from appliance.web.app import create_app  # half a second, which screening need not wait for
-        from appliance.web.serving import serve
 
         serve(create_app(self.board, self.config.page), self.config.page, stop)
 

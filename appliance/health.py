@@ -1,8 +1,6 @@
 """Alarms, and whether the daemon's work is moving."""
 
 import logging
-import os
-import socket
 import time
 
 log = logging.getLogger(__name__)
@@ -27,11 +25,3 @@ class Health:
 
     def stalled(self) -> list[str]:
         return [worker for worker, beat in self._beats.copy().items() if time.monotonic() - beat > _STALLED_AFTER]
-
-
-def notify_systemd(state: str) -> None:
-    """sd_notify(3)."""
-    if address := os.environ.get("NOTIFY_SOCKET"):
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
-            channel.settimeout(5)
-            channel.sendto(state.encode(), "\0" + address[1:] if address.startswith("@") else address)

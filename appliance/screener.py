@@ -1,7 +1,6 @@
 """One file to one verdict. The command line, the daemon and evaluation all come through here."""
 
 import hashlib
-import math
 import time
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
@@ -10,17 +9,17 @@ from typing import Any
 import cv2
 
 from appliance.capture.clutter import refuse_thumbnail
-from appliance.capture.decode import decode, read_bytes
+from appliance.capture.decode import read_bytes
 from appliance.capture.names import Identity, printable, read_name
+from appliance.capture.opening import open_retina
 from appliance.capture.picture import BadFile, Clutter, Picture
-from appliance.detectors.field import Field, find_field
+from appliance.detectors.field import Field
 from appliance.detectors.findings import Findings, Point
-from appliance.detectors.retina import SIDE, Retina
-from appliance.messages import Landmarks, Verdict
+from appliance.protocol.messages import Landmarks, Verdict
+from appliance.protocol.vocabulary import MESSAGE_OF, OUTCOME_OF, Eye, Outcome, Reason
 from appliance.screening import gates
 from appliance.screening.bundle import Bundle
 from appliance.screening.triage import ReferAt, assess
-from appliance.vocabulary import MESSAGE_OF, OUTCOME_OF, Eye, Outcome, Reason
 
 _MARKS_OF_A_KIND = 20
 
@@ -31,16 +30,6 @@ class Screening:
     identity: Identity = field(default_factory=Identity)
     picture: Picture | None = None
     outline: Field | None = None  # in the picture's pixels
-
-
-def open_retina(data: bytes) -> tuple[Picture, Field, Retina]:
-    """Decode at no more than the size needed, and cut the retina out."""
-    picture = decode(data, SIDE)
-    outline = find_field(picture.rgb)
-    if picture.scale < 1 and outline.diameter < 0.9 * SIDE:  # a small retina in a large frame
-        picture = decode(data, math.ceil(min(picture.rgb.shape[:2]) * SIDE / outline.diameter))
-        outline = find_field(picture.rgb)
-    return picture, outline, Retina.from_frame(picture.rgb, outline, scale=picture.scale)
 
 
 class Screener:

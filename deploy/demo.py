@@ -11,12 +11,12 @@ import threading
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from appliance.commands import stop_on_signals
-from appliance.link.connection import Connection, Events, Received, connect
-from appliance.messages import Verdict, topic
+from appliance.common.commands import stop_on_signals
+from appliance.common.mqtt import Connection, Events, Received, connect
+from appliance.common.settings import Broker, load
+from appliance.protocol.messages import Verdict, topic
+from appliance.protocol.vocabulary import NOT_A_DEVICE
 from appliance.screener import Screener
-from appliance.settings import Broker, load
-from appliance.vocabulary import NOT_A_DEVICE
 from deploy import synthetic
 from hub import accounts, enrolment
 from hub.config import HubConfig

@@ -5,10 +5,10 @@ import numpy as np
 import simplejpeg
 from skimage.data import retina
 
-from appliance.arrays import Image
 from appliance.capture.names import Identity
+from appliance.common.arrays import Image
+from appliance.protocol.vocabulary import Outcome
 from appliance.screener import Screener
-from appliance.vocabulary import Outcome
 
 
 def sample() -> Image:

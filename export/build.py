@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from appliance.screening.manifest import Manifest
+from appliance.protocol.manifest import Manifest
 from export import members, recipes, training
 from export.extraction import Detectors, Workers, extract
 from export.papers.pair_search import choose_pairs

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from appliance.arrays import Floats, Image
+from appliance.common.arrays import Floats, Image
 
 
 def tone(image: Image, gamma: float | Floats = 1.0, gain: float | Floats = 1.0, veil: float | Floats = 0.0) -> Image:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from appliance.commands import new_app
-from appliance.errors import UserError, first_problem
+from appliance.common.commands import new_app
+from appliance.common.errors import UserError, first_problem
 
 if TYPE_CHECKING:
-    from appliance.screening.manifest import Manifest
+    from appliance.protocol.manifest import Manifest
     from export.extraction import Workers
     from export.sheets import Labelled
 

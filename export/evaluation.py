@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from jinja2 import Environment, PackageLoader
 
-from appliance.messages import Verdict
+from appliance.protocol.messages import Verdict
+from appliance.protocol.vocabulary import GRADE_NAMES, NOT_A_DEVICE, Outcome
 from appliance.screener import Screener
 from appliance.screening.overlay import overlay_jpeg
-from appliance.vocabulary import GRADE_NAMES, NOT_A_DEVICE, Outcome
 from export import plots
 from export.extraction import Workers
 from export.metrics import Scored

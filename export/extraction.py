@@ -17,12 +17,12 @@ from rich.console import Console
 from rich.progress import track
 
 from appliance.capture.decode import read_bytes
+from appliance.capture.opening import open_retina
 from appliance.capture.picture import BadFile
+from appliance.common.errors import UserError
 from appliance.detectors import REVISION, run_detectors
 from appliance.detectors.findings import Findings, Toolkit
 from appliance.detectors.retina import Retina
-from appliance.errors import UserError
-from appliance.screener import open_retina
 from appliance.screening.bundle import Bundle
 from appliance.screening.onnx_model import OnnxModel
 from export import spoiling

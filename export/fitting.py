@@ -14,12 +14,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.pipeline import Pipeline
 
-from appliance.arrays import Bools, Floats, Ints
-from appliance.errors import UserError
+from appliance.common.arrays import Bools, Floats, Ints
+from appliance.common.errors import UserError
+from appliance.protocol.manifest import Decision, Line, Linear, Member, Novelty, Recipe
+from appliance.protocol.vocabulary import REFERABLE_GRADE
 from appliance.screening import committee, ensemble
 from appliance.screening.fusion import fuse, logit, sigmoid
-from appliance.screening.manifest import Decision, Line, Linear, Member, Novelty, Recipe
-from appliance.vocabulary import REFERABLE_GRADE
 from export import members, selection
 
 LABEL_COLUMNS = ["grade", "oedema", "group", "weight"]

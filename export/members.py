@@ -19,8 +19,8 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import has_fit_parameter
 
-from appliance.arrays import Floats, Ints
-from appliance.errors import UserError
+from appliance.common.arrays import Floats, Ints
+from appliance.common.errors import UserError
 from appliance.screening.onnx_model import OnnxModel
 from export.estimators.adtree import AlternatingDecisionTree
 from export.estimators.base import OPSET

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from appliance.arrays import Bools, Floats, Ints
-from appliance.messages import Verdict
+from appliance.common.arrays import Bools, Floats, Ints
+from appliance.protocol.messages import Verdict
+from appliance.protocol.vocabulary import Outcome
 from appliance.screening.ensemble import Opinion
-from appliance.vocabulary import Outcome
 from export.sheets import Labelled
 
 Statistic = Callable[[Floats], float]  # of the cases' weights

@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from appliance.arrays import Bools, Floats
+from appliance.common.arrays import Bools, Floats
 
 
 def new_axes(x_label: str, y_label: str, title: str) -> Axes:

@@ -16,7 +16,7 @@ from typing import Literal
 import numpy as np
 import PIL.Image
 
-from appliance.arrays import Image
+from appliance.common.arrays import Image
 from export.sheets import Labelled
 
 Role = Literal["nets", "held-out", "test"]

@@ -1,8 +1,8 @@
 """What the two shipped bundles are made of."""
 
 from appliance.detectors.paper import exudates, microaneurysms
-from appliance.screening.manifest import Recipe
-from appliance.vocabulary import LesionKind
+from appliance.protocol.manifest import Recipe
+from appliance.protocol.vocabulary import LesionKind
 from export.members import ANTAL_HAJDU
 
 _APPEARANCE = ["brightness", "green_to_red", "blue_to_red", "log_contrast"]

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from appliance.arrays import Bools, Floats
+from appliance.common.arrays import Bools, Floats
+from appliance.protocol.vocabulary import WhySent
 from appliance.screening.bundle import Bundle
 from appliance.screening.ensemble import Opinion, ask_members, opine
-from appliance.vocabulary import WhySent
 from export import fitting, metrics, training
 from export.extraction import Workers
 from export.metrics import Estimate

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from appliance.arrays import Bools, Floats
-from appliance.screening.fusion import Rule, fuse, logit
+from appliance.common.arrays import Bools, Floats
+from appliance.protocol.manifest import Rule
+from appliance.screening.fusion import fuse, logit
 
 Energy = Callable[[list[int]], float]  # of a subset of the classifiers
 ENERGIES = ("sensitivity", "accuracy", "f_score")

@@ -11,8 +11,8 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 
 from appliance.capture.clutter import captures_in, passed_over
-from appliance.errors import UserError
-from appliance.vocabulary import REFERABLE_GRADE, WhySent
+from appliance.common.errors import UserError
+from appliance.protocol.vocabulary import REFERABLE_GRADE, WhySent
 
 # Headers in lower case, letters and digits only. Of several that a sheet has, the first listed counts.
 _HEADERS = {

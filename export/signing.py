@@ -7,11 +7,11 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from appliance.errors import UserError
-from appliance.files import write_durably
-from appliance.link.archive import SIGNATURE
+from appliance.common.errors import UserError
+from appliance.common.files import write_durably
+from appliance.protocol.manifest import MANIFEST
+from appliance.protocol.signed_bundle import SIGNATURE
 from appliance.screening.bundle import Bundle
-from appliance.screening.manifest import MANIFEST
 
 
 def make_key(path: Path, passphrase: str | None) -> str:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from appliance.arrays import Floats, Image
+from appliance.common.arrays import Floats, Image
 from export.cameras import add_noise, tone
 
 # Each takes a square, a severity and a generator. At 0 the fault is just visible; from

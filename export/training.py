@@ -13,12 +13,13 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from appliance.arrays import Floats
+from appliance.common.arrays import Floats
+from appliance.common.errors import UserError
+from appliance.detectors import REVISION
 from appliance.detectors.findings import Findings
-from appliance.errors import UserError
+from appliance.protocol.manifest import FEATURE_TABLE, MANIFEST, KnownAnswer, Manifest, Recipe
 from appliance.screening.bundle import Bundle
 from appliance.screening.ensemble import stack
-from appliance.screening.manifest import FEATURE_TABLE, MANIFEST, KnownAnswer, Manifest, Recipe
 from appliance.screening.onnx_model import OnnxModel
 from export import fitting, members, metrics
 from export.extraction import Detectors, Workers, extract
@@ -147,6 +148,7 @@ def write_bundle(
         version=f"{name}-{hashlib.sha256(f'{hashes}{fitted.decision}'.encode()).hexdigest()[:8]}",
         serial=max(after + 1, int(time.time())),
         detectors=parts.detectors.names,
+        detectors_revision=REVISION,
         pairs=parts.detectors.pairs,
         descriptors={key: kind for key, kind in DESCRIPTORS.items() if key in parts.known_answers},
         features=features,

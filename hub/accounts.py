@@ -12,7 +12,7 @@ from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 from sqlalchemy import Connection, delete, insert, select
 
-from appliance.errors import UserError
+from appliance.common.errors import UserError
 from hub import tables as t
 from hub.database import Database, upsert
 

@@ -2,8 +2,8 @@
 
 from sqlalchemy import select
 
-from appliance.files import write_durably
-from appliance.messages import FROM_APPLIANCE, FROM_HUB, topic
+from appliance.common.files import write_durably
+from appliance.protocol.messages import FROM_APPLIANCE, FROM_HUB, topic
 from hub.database import Database
 from hub.enrolment import HUB_USERS, hash_secret, hub_secret
 from hub.tables import appliances

@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 from sqlalchemy import Engine, delete, func, insert, select
 
-from appliance.backups import pack, unpack
-from appliance.errors import UserError
+from appliance.common.backup_zip import pack, unpack
+from appliance.common.errors import UserError
 from hub import acl
 from hub import tables as t
 from hub.database import SQLITE_FILE, Database, migrate, sqlite_engine

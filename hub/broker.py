@@ -19,7 +19,7 @@ from amqtt.mqtt.packet import MQTTFixedHeader
 from amqtt.mqtt.protocol.broker_handler import BrokerProtocolHandler
 from paho.mqtt.client import topic_matches_sub
 
-from appliance.errors import UserError
+from appliance.common.errors import UserError
 from hub import acl, enrolment
 from hub.database import Database
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from appliance.commands import acting_as_owner, new_app, stop_on_signals
+from appliance.common.commands import acting_as_owner, new_app, stop_on_signals
 
 if TYPE_CHECKING:
     from hub.database import Database
@@ -28,7 +28,7 @@ INSTALLED = Path("/etc/fundusbox-hub/hub.toml")
 
 @contextmanager
 def _open(path: Path | None) -> "Iterator[Database]":
-    from appliance.settings import load
+    from appliance.common.settings import load
     from hub.config import HubConfig
     from hub.database import Database
 
@@ -63,8 +63,8 @@ def enrol(
     config: ConfigFile = None,
 ) -> None:
     """Enrol an appliance, and write its config and credentials."""
-    from appliance.errors import UserError
-    from appliance.files import write_durably
+    from appliance.common.errors import UserError
+    from appliance.common.files import write_durably
     from hub import acl, enrolment
 
     folder = out or Path(name)
@@ -166,7 +166,7 @@ def erase(pseudonym: str, config: ConfigFile = None) -> None:
 @app.command()
 def backup(file: Annotated[Path, typer.Argument(help="A new zip file.")], config: ConfigFile = None) -> None:
     """Back up the database, images and bundles. The hub may keep running."""
-    from appliance.backups import new_private_file
+    from appliance.common.backup_zip import new_private_file
     from hub.backup import back_up
 
     with new_private_file(file) as out, _open(config) as database:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from appliance.settings import Broker, File, Listener, Location, Port, Settings
+from appliance.common.settings import Broker, File, Listener, Location, Port, Settings
 
 Range = tuple[Annotated[float, Field(ge=0, le=1)], Annotated[float, Field(ge=0, le=1)]]
 

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Engine, Executable, Table, create_engine, eve
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import OperationalError
 
-from appliance.errors import UserError
+from appliance.common.errors import UserError
 from hub.config import HubConfig
 
 SQLITE_FILE = "hub.db"

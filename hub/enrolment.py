@@ -9,9 +9,9 @@ import secrets
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import select, update
 
-from appliance.errors import UserError
-from appliance.files import write_durably
-from appliance.messages import DeviceName
+from appliance.common.errors import UserError
+from appliance.common.files import write_durably
+from appliance.protocol.messages import DeviceName
 from hub.config import HubConfig
 from hub.database import Database, upsert
 from hub.tables import appliances

@@ -2,8 +2,8 @@
 
 from sqlalchemy import Connection, delete, select
 
-from appliance.errors import UserError
-from appliance.messages import Erase
+from appliance.common.errors import UserError
+from appliance.protocol.messages import Erase
 from hub import orders
 from hub import tables as t
 from hub.database import Database, upsert

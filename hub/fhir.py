@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from appliance.vocabulary import GRADE_NAMES, NOT_A_DEVICE, Eye, Outcome, Reason
+from appliance.protocol.vocabulary import GRADE_NAMES, NOT_A_DEVICE, Eye, Outcome, Reason
 from hub.results import Result
 
 _LOINC, _SNOMED = "http://loinc.org", "http://snomed.info/sct"

@@ -7,9 +7,9 @@ from typing import Any
 
 from sqlalchemy import Row, Select, delete, func, insert, or_, select, update
 
-from appliance.messages import Review
-from appliance.store.clock import DAY
-from appliance.vocabulary import Outcome, WhySent
+from appliance.common.times import DAY
+from appliance.protocol.messages import Review
+from appliance.protocol.vocabulary import Outcome, WhySent
 from hub import orders
 from hub import tables as t
 from hub.accounts import note_access

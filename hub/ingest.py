@@ -8,9 +8,10 @@ from typing import Any
 from pydantic import ValidationError
 from sqlalchemy import Connection, bindparam, insert, select, update
 
-from appliance.errors import first_problem
-from appliance.link.connection import Received
-from appliance.messages import (
+from appliance.common.errors import first_problem
+from appliance.common.mqtt import Received
+from appliance.common.times import DAY, EARLIEST_PLAUSIBLE
+from appliance.protocol.messages import (
     FROM_APPLIANCE,
     MAX_MESSAGE_BYTES,
     Ack,
@@ -22,8 +23,7 @@ from appliance.messages import (
     Verdict,
     Visit,
 )
-from appliance.store.clock import DAY, EARLIEST_PLAUSIBLE
-from appliance.vocabulary import Outcome, Priority
+from appliance.protocol.vocabulary import Outcome, Priority
 from hub import erasure, orders
 from hub import tables as t
 from hub.database import Database, upsert

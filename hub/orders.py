@@ -6,10 +6,10 @@ import secrets
 
 from sqlalchemy import Connection, insert, select, update
 
-from appliance.errors import UserError
-from appliance.files import write_durably
-from appliance.link.archive import read_archive
-from appliance.messages import BundleOffer, Order
+from appliance.common.errors import UserError
+from appliance.common.files import write_durably
+from appliance.protocol.messages import BundleOffer, Order
+from appliance.protocol.signed_bundle import read_archive
 from hub.database import Database
 from hub.enrolment import role_of
 from hub.tables import orders

@@ -9,9 +9,9 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from appliance.messages import BundleOffer, Status
-from appliance.store.clock import DAY
-from appliance.vocabulary import Outcome
+from appliance.common.times import DAY
+from appliance.protocol.messages import BundleOffer, Status
+from appliance.protocol.vocabulary import Outcome
 from hub import tables as t
 from hub.config import Expected
 from hub.database import Database

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, StringConstraints
 from sqlalchemy import literal, or_, select, tuple_
 
-from appliance.messages import Verdict
-from appliance.store.clock import DAY
-from appliance.vocabulary import Outcome
+from appliance.common.times import DAY
+from appliance.protocol.messages import Verdict
+from appliance.protocol.vocabulary import Outcome
 from hub import tables as t
 from hub.database import Database
 

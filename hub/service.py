@@ -8,11 +8,11 @@ from contextlib import ExitStack, suppress
 
 from paho.mqtt.enums import MQTTProtocolVersion
 
-from appliance.health import notify_systemd
-from appliance.link.connection import Connection, Events, Received, connect
-from appliance.messages import FROM_APPLIANCE, Status, topic
-from appliance.settings import Broker
-from appliance.web.serving import serve
+from appliance.common.mqtt import Connection, Events, Received, connect
+from appliance.common.serving import serve
+from appliance.common.settings import Broker
+from appliance.common.systemd import notify_systemd
+from appliance.protocol.messages import FROM_APPLIANCE, Status, topic
 from hub import acl, enrolment, ingest, orders, uploads
 from hub.broker import embedded_broker
 from hub.database import Database, upsert

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from appliance.errors import UserError
-from appliance.messages import Verdict
+from appliance.common.errors import UserError
+from appliance.protocol.messages import Verdict
 from hub import tables as t
 from hub.database import Database
 from hub.results import Result

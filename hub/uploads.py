@@ -9,7 +9,7 @@ from typing import Any
 import simplejpeg
 from sqlalchemy import select, update
 
-from appliance.files import sync_folder
+from appliance.common.files import sync_folder
 from hub.database import Database
 from hub.tables import cases
 

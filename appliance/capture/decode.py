@@ -12,9 +12,9 @@ import PIL.Image
 import simplejpeg
 from PIL import ExifTags
 
-from appliance.arrays import Image
 from appliance.capture.picture import MAX_BYTES, BadFile, Picture, check_size, check_written, to_rgb
-from appliance.vocabulary import Reason
+from appliance.common.arrays import Image
+from appliance.protocol.vocabulary import Reason
 
 Format = Literal["JPEG", "PNG", "TIFF", "BMP", "DICOM"]
 HEAD_BYTES = 132

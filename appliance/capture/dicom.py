@@ -13,7 +13,7 @@ from pydicom.pixels import apply_color_lut, get_decoder, pixel_array
 from appliance.capture.decode import decode_jpeg
 from appliance.capture.names import Identity, eye_of
 from appliance.capture.picture import BadFile, Clutter, Picture, check_size, check_written, to_rgb
-from appliance.vocabulary import Eye, Reason
+from appliance.protocol.vocabulary import Eye, Reason
 
 logging.getLogger("pydicom").setLevel(logging.CRITICAL)  # its lines quote the tags
 PHOTOGRAPH_CLASSES = (

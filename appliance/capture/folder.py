@@ -14,10 +14,10 @@ from watchdog.observers.api import BaseObserver
 
 from appliance.capture.backlog import Backlog, Sighting, signature
 from appliance.capture.clutter import passed_over
-from appliance.config import Camera
+from appliance.capture.settings import Camera
+from appliance.common.times import DAY
 from appliance.health import Health
 from appliance.store import ledger
-from appliance.store.clock import DAY
 from appliance.store.database import Store
 
 _SETTLE = 0.1  # seconds; lets a quick copy finish before the first look

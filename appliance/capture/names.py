@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import PurePath
 
-from appliance.vocabulary import Eye
+from appliance.protocol.vocabulary import Eye
 
 _EYES = dict.fromkeys(("l", "le", "os", "oi", "left"), Eye.LEFT) | dict.fromkeys(("r", "re", "od", "right"), Eye.RIGHT)
 _EYE = f"(?P<eye>{'|'.join(_EYES)})"

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from appliance.arrays import Image
 from appliance.capture.names import Identity
-from appliance.vocabulary import MESSAGE_OF, Reason
+from appliance.common.arrays import Image
+from appliance.protocol.vocabulary import MESSAGE_OF, Reason
 
 MAX_BYTES = 300_000_000
 MAX_PIXELS = 100_000_000

@@ -12,8 +12,8 @@ from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from appliance.capture.dicom import PHOTOGRAPH_CLASSES
 from appliance.capture.picture import MAX_BYTES
+from appliance.common.files import write_durably
 from appliance.config import Dicom
-from appliance.files import write_durably
 
 logging.getLogger("pynetdicom").setLevel(logging.CRITICAL)  # its lines quote the tags
 _SUCCESS, _OUT_OF_RESOURCES = 0x0000, 0xA700

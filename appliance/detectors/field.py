@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass
 import cv2
 import numpy as np
 
-from appliance.arrays import Floats, Image
+from appliance.common.arrays import Floats, Image
 
 _SIDE = 320  # longer side of the thumbnail that is searched
 _TRIALS = 96

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from appliance.arrays import Floats, Image
-from appliance.vocabulary import Eye, LesionKind, Reason
+from appliance.common.arrays import Floats, Image
+from appliance.protocol.vocabulary import Eye, LesionKind, Reason
 
 Point = tuple[float, float]
 Model = Callable[[Floats], Floats]

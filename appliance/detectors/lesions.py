@@ -6,10 +6,10 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from appliance.arrays import Bools, Floats
+from appliance.common.arrays import Bools, Floats
 from appliance.detectors.findings import Findings, Spot, Toolkit
 from appliance.detectors.retina import SIDE, Retina
-from appliance.vocabulary import LesionKind
+from appliance.protocol.vocabulary import LesionKind
 
 KINDS = tuple(LesionKind)  # the order of the maps
 _FAINTEST = -4.0  # logit; weaker peaks are not looked at

@@ -4,7 +4,7 @@ import math
 
 from appliance.detectors.findings import Findings, Toolkit
 from appliance.detectors.retina import SIDE, Retina
-from appliance.vocabulary import LesionKind
+from appliance.protocol.vocabulary import LesionKind
 
 
 def detect(retina: Retina, toolkit: Toolkit, findings: Findings) -> None:

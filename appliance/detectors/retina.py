@@ -5,7 +5,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from appliance.arrays import Floats, Image
+from appliance.common.arrays import Floats, Image
 from appliance.detectors.field import Field, find_field
 
 SIDE = 1024  # no detector looks closer than this

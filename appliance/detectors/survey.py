@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from appliance.arrays import Floats
+from appliance.common.arrays import Floats
 from appliance.detectors.findings import Findings, Point, Toolkit
 from appliance.detectors.retina import Retina
-from appliance.vocabulary import Eye, Reason
+from appliance.protocol.vocabulary import Eye, Reason
 
 SIDE = 256
 CELLS = 32

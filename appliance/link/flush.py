@@ -8,12 +8,12 @@ import httpx
 from rich.console import Console
 from rich.progress import DownloadColumn, Progress
 
+from appliance.common.errors import UserError
 from appliance.config import Config
-from appliance.errors import UserError
 from appliance.health import Health
 from appliance.link.publisher import Publisher
 from appliance.link.sync import Sync, describe
-from appliance.messages import Status
+from appliance.protocol.messages import Status
 from appliance.store import outbox, spool
 from appliance.store.cases import Cases
 from appliance.store.database import Store, exclusive

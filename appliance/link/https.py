@@ -10,8 +10,8 @@ from pathlib import Path
 import httpx
 
 from appliance.config import Config
-from appliance.link.archive import MAX_BUNDLE_BYTES
-from appliance.messages import BundleOffer
+from appliance.protocol.messages import BundleOffer
+from appliance.protocol.signed_bundle import MAX_BUNDLE_BYTES
 
 _CHUNK = 128 * 1024
 

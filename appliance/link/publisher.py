@@ -11,11 +11,11 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
-from appliance.errors import first_problem
+from appliance.common.errors import first_problem
+from appliance.common.mqtt import Acknowledged, Connection, Events, Received, connect
 from appliance.health import Health
-from appliance.link.connection import Acknowledged, Connection, Events, Received, connect
 from appliance.link.resending import Resender
-from appliance.messages import FROM_HUB, MAX_MESSAGE_BYTES, BundleOffer, Erase, Receipt, Review, Status, topic
+from appliance.protocol.messages import FROM_HUB, MAX_MESSAGE_BYTES, BundleOffer, Erase, Receipt, Review, Status, topic
 from appliance.store import outbox
 from appliance.store.cases import Cases
 

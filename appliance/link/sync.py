@@ -10,8 +10,8 @@ from appliance.config import Config
 from appliance.health import Health
 from appliance.link import updates
 from appliance.link.https import HubClient, Interrupted
-from appliance.messages import BundleOffer
-from appliance.screening.bundle import BundleError
+from appliance.protocol.manifest import BundleError
+from appliance.protocol.messages import BundleOffer
 from appliance.store import outbox, spool
 from appliance.store.database import Store
 

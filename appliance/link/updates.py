@@ -5,12 +5,12 @@ import subprocess
 import sys
 from typing import BinaryIO
 
+from appliance.common.errors import UserError
+from appliance.common.files import sync_folder, write_durably
 from appliance.config import Config
-from appliance.errors import UserError
-from appliance.files import sync_folder, write_durably
-from appliance.link.archive import read_archive
-from appliance.screening.bundle import BundleError, bundle_folder, parse_manifest
-from appliance.screening.manifest import MANIFEST
+from appliance.protocol.manifest import MANIFEST, BundleError, parse_manifest
+from appliance.protocol.signed_bundle import read_archive
+from appliance.screening.bundle import bundle_folder
 from appliance.store.database import Store, exclusive
 
 _CONFIGURED = ""  # stands for the bundle that the config names

@@ -1,46 +1,37 @@
 """Loads a bundle, and proves it whole and right on this device before it screens anything."""
 
-import hashlib
 from pathlib import Path
 
 import numpy as np
-from pydantic import ValidationError
 
-from appliance.detectors import run_detectors
+from appliance.detectors import DETECTORS, REVISION, run_detectors
 from appliance.detectors.findings import Findings, Toolkit
 from appliance.detectors.retina import Retina
-from appliance.errors import UserError, first_problem
-from appliance.screening.manifest import MANIFEST, Manifest
+from appliance.protocol.manifest import MANIFEST, BundleError, Manifest, check_hash, parse_manifest
 from appliance.screening.onnx_model import OnnxModel
 
 SHIPPED = Path(__file__).parents[1] / "bundles"
-
-
-class BundleError(UserError):
-    pass
 
 
 def bundle_folder(name: str | Path) -> Path:
     return SHIPPED / name if str(name) in ("default", "paper") else Path(name)
 
 
-def parse_manifest(content: bytes) -> Manifest:
-    try:
-        return Manifest.model_validate_json(content)
-    except ValidationError as error:
-        raise BundleError(f"the bundle is incompatible: {first_problem(error)}") from error
-
-
-def check_hash(manifest: Manifest, name: str, content: bytes) -> bytes:
-    if hashlib.sha256(content).hexdigest() != manifest.files[name]:
-        raise BundleError(f"the bundle was altered: {name} does not match its hash")
-    return content
+def _check_detectors(manifest: Manifest) -> None:
+    if manifest.detectors_revision != REVISION:
+        raise BundleError(
+            f"the bundle is incompatible: it was fitted to revision {manifest.detectors_revision} of the detectors, "
+            f"not {REVISION}"
+        )
+    if unknown := ", ".join(sorted(set(manifest.detectors) - DETECTORS.keys())):
+        raise BundleError(f"the bundle is incompatible: it needs detectors that this version lacks: {unknown}")
 
 
 class Bundle:
     def __init__(self, name: str | Path = "default") -> None:
         self.folder = bundle_folder(name)
         self.manifest = parse_manifest(self._read(MANIFEST))
+        _check_detectors(self.manifest)
         self.models = {model: self._load(model) for model in self.manifest.known_answers}
         self.toolkit = Toolkit(self.models, self.manifest.pairs)
 

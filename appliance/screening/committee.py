@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from appliance.arrays import Bools, Floats
+from appliance.common.arrays import Bools, Floats
 
 
 def support(leanings: Floats, ensemble: Bools) -> Floats:

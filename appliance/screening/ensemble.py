@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from appliance.arrays import Bools, Floats, Ints
+from appliance.common.arrays import Bools, Floats, Ints
 from appliance.detectors.findings import Model
+from appliance.protocol.manifest import Decision, Line, Linear, Novelty
 from appliance.screening import committee
 from appliance.screening.fusion import fuse, logit, sigmoid
-from appliance.screening.manifest import Decision, Line, Linear, Novelty
 
 Columns = Mapping[str, Floats]  # for each feature or member, a value for each case
 _OEDEMA_THRESHOLD = 0.5

@@ -1,12 +1,12 @@
 """Antal and Hajdu's six fusion rules (equations 2 to 7), for two classes."""
 
-from typing import Literal, get_args
+from typing import get_args
 
 import numpy as np
 
-from appliance.arrays import Floats
+from appliance.common.arrays import Floats
+from appliance.protocol.manifest import Rule
 
-Rule = Literal["majority", "weighted_majority", "average", "product", "min", "max"]
 RULES: tuple[Rule, ...] = get_args(Rule)
 _TINY = 1e-6  # keeps one certain member from silencing the rest, and logits finite
 

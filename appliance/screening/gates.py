@@ -3,7 +3,7 @@
 import math
 
 from appliance.detectors.findings import Findings
-from appliance.vocabulary import Reason, View
+from appliance.protocol.vocabulary import Reason, View
 
 _MIN_RESOLUTION = 350  # pixels across the retina; the training sets start near 450
 _DARK = 22  # mean of the brightest channel

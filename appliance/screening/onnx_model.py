@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from appliance.arrays import Floats
-from appliance.screening.manifest import KnownAnswer
+from appliance.common.arrays import Floats
+from appliance.protocol.manifest import KnownAnswer
 
 _ANSWER_VALUES = 32
 

@@ -3,9 +3,9 @@
 import cv2
 import simplejpeg
 
-from appliance.arrays import Image
-from appliance.messages import Verdict
-from appliance.vocabulary import LESION_COLOURS
+from appliance.common.arrays import Image
+from appliance.protocol.messages import Verdict
+from appliance.protocol.vocabulary import LESION_COLOURS
 
 _LANDMARK = (255, 255, 255)
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from appliance.detectors.findings import Findings
 from appliance.detectors.retina import Retina
-from appliance.messages import Committee, Scores
+from appliance.protocol.messages import Committee, Scores
+from appliance.protocol.vocabulary import OUTCOME_OF, Outcome, Priority, Reason, View
 from appliance.screening import gates
 from appliance.screening.bundle import Bundle
 from appliance.screening.ensemble import Opinion, ask_members, opine
-from appliance.vocabulary import OUTCOME_OF, Outcome, Priority, Reason, View
 
 log = logging.getLogger(__name__)
 ReferAt = Literal["moderate", "any"]

@@ -5,7 +5,8 @@ import sys
 import numpy as np
 
 from appliance.detectors.retina import SIDE, Retina
-from appliance.screening.bundle import Bundle, BundleError
+from appliance.protocol.manifest import BundleError
+from appliance.screening.bundle import Bundle
 
 
 def main(folder: str) -> None:

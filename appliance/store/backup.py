@@ -6,8 +6,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import BinaryIO
 
-from appliance.backups import pack, unpack
-from appliance.errors import UserError
+from appliance.common.backup_zip import pack, unpack
+from appliance.common.errors import UserError
 from appliance.store import outbox
 from appliance.store.database import DATABASE, Store, exclusive
 

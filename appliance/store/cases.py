@@ -3,14 +3,14 @@
 import json
 from pathlib import PurePath
 
-from appliance import visits
 from appliance.capture.names import Identity
+from appliance.cases import visits
+from appliance.common.times import DAY
 from appliance.config import Config
-from appliance.messages import Erased, Review, Verdict, Visit
+from appliance.protocol.messages import Erased, Review, Verdict, Visit
+from appliance.protocol.vocabulary import Outcome, Priority
 from appliance.store import outbox, spool
-from appliance.store.clock import DAY
 from appliance.store.database import Store
-from appliance.vocabulary import Outcome, Priority
 
 _IDS_IN_A_MESSAGE = 200
 

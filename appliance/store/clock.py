@@ -2,8 +2,8 @@
 
 import time
 
-DAY = 86_400
-EARLIEST_PLAUSIBLE = 1_767_225_600  # 2026-01-01
+from appliance.common.times import DAY, EARLIEST_PLAUSIBLE
+
 _LONGEST_PAUSE = 60 * DAY
 
 

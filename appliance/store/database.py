@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from appliance.errors import UserError
+from appliance.common.errors import UserError
 from appliance.store.clock import SteadyClock
 
 DATABASE = "fundusbox.db"

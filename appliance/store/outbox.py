@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection
 from typing import NamedTuple
 
-from appliance.messages import Ack, Order, Sequenced
+from appliance.protocol.messages import Ack, Order, Sequenced
 from appliance.store.database import Store
 
 

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from appliance.common.files import write_durably
+from appliance.common.times import DAY
 from appliance.config import Config
-from appliance.files import write_durably
-from appliance.messages import Verdict
-from appliance.store.clock import DAY
+from appliance.protocol.messages import Verdict
+from appliance.protocol.vocabulary import Outcome, Priority
 from appliance.store.database import Store
-from appliance.vocabulary import Outcome, Priority
 
 _TO_UPLOAD = "FROM kept WHERE rank IS NOT NULL AND uploaded = 0"
 

@@ -9,16 +9,16 @@ from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Respons
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.security import HTTPBasic, HTTPBasicCredentials
 
+from appliance.common.serving import new_web_app, templates
+from appliance.common.settings import is_loopback
 from appliance.config import Page
-from appliance.settings import is_loopback
 from appliance.web.board import Board
-from appliance.web.serving import new_web_app, templates
 
 _WRONG_PASSWORDS_A_MINUTE = 10
 
 
 def create_app(board: Board, page: Page) -> FastAPI:
-    pages = templates()
+    pages = templates("appliance.web")
     wrong: deque[float] = deque(maxlen=_WRONG_PASSWORDS_A_MINUTE)
 
     def admit(
@@ -66,6 +66,6 @@ def create_app(board: Board, page: Page) -> FastAPI:
         board.cases.close_visit(visit)
         return RedirectResponse("/", 303)
 
-    app = new_web_app(max_body=1024)
+    app = new_web_app("appliance.web", max_body=1024)
     app.include_router(router)
     return app

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from appliance.messages import Review, Status, Verdict, Visit
+from appliance.cases.visits import Shot
+from appliance.common.times import DAY
+from appliance.protocol.messages import Review, Status, Verdict, Visit
 from appliance.screener import Screening
 from appliance.screening.overlay import overlay_jpeg
 from appliance.store.cases import Cases
-from appliance.store.clock import DAY
-from appliance.visits import Shot
 
 _TODAY = 0.6 * DAY  # a working day by the steady clock; the calendar may be wrong
 _ANSWERS_FOR = 30 * DAY

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from appliance.arrays import Bools, Floats
+from appliance.common.arrays import Bools, Floats
 from export.estimators.base import BinaryClassifier, op
 
 _CUTS = 24  # thresholds tried for each feature

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from appliance.arrays import Floats
+from appliance.common.arrays import Floats
 
 OPSET = 17  # onnx's default is newer than onnxruntime's
 

@@ -8,7 +8,7 @@ from scipy.special import expit
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils import check_random_state
 
-from appliance.arrays import Floats
+from appliance.common.arrays import Floats
 from export.estimators.base import BinaryClassifier, op, squared_distances_onnx
 
 ACTIVATIONS = ("sigmoid", "fourier", "hard_limit", "gaussian", "multiquadric")

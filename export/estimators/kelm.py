@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils import check_random_state, resample
 
-from appliance.arrays import Floats
+from appliance.common.arrays import Floats
 from export.estimators.base import BinaryClassifier, op, squared_distances_onnx
 from export.estimators.elm import STEEPNESS
 

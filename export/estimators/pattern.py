@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics.pairwise import euclidean_distances
 
-from appliance.arrays import Floats
+from appliance.common.arrays import Floats
 from export.estimators.base import BinaryClassifier, op, squared_distances_onnx
 
 

@@ -10,8 +10,8 @@ import onnx
 import torch
 from torch import nn
 
+from appliance.common.errors import UserError
 from appliance.detectors.survey import planes
-from appliance.errors import UserError
 from appliance.screening.onnx_model import OnnxModel
 from export.estimators.base import OPSET
 from export.extraction import retina_of

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from appliance.arrays import Floats, Image
+from appliance.common.arrays import Floats, Image
 from appliance.detectors.grader import SIDE
 from export.nets import loop, samples
 from export.public_data import childrens_photos, graded_photos, masked_photos

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from appliance.arrays import Floats, Image, Ints
+from appliance.common.arrays import Floats, Image, Ints
 from appliance.detectors.retina import SIDE
 from export.nets import loop, samples
 from export.public_data import childrens_photos, graded_photos, masked_photos

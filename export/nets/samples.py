@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from appliance.arrays import Floats, Image
 from appliance.capture.decode import decode
+from appliance.common.arrays import Floats, Image
 from appliance.detectors.field import Field, find_field
 from appliance.detectors.retina import Retina, cut_square, resize
 from export.cameras import another_camera, dirty_optics

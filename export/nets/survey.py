@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from appliance.arrays import Floats, Image
+from appliance.common.arrays import Floats, Image
 from appliance.detectors import survey
 from appliance.detectors.field import Field
 from appliance.detectors.retina import Retina

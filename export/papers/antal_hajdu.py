@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.metrics import roc_auc_score, roc_curve
 from sklearn.model_selection import StratifiedGroupKFold
 
-from appliance.arrays import Bools, Floats, Ints
-from appliance.screening.fusion import RULES, Rule, fuse
+from appliance.common.arrays import Bools, Floats, Ints
+from appliance.protocol.manifest import Rule
+from appliance.screening.fusion import RULES, fuse
 from export import fitting, members, plots, selection
 from export.extraction import Workers
 from export.papers import printed

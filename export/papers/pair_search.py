@@ -6,13 +6,13 @@ from itertools import product
 import cv2
 import numpy as np
 
-from appliance.arrays import Floats, Ints
+from appliance.capture.opening import open_retina
+from appliance.common.arrays import Floats, Ints
 from appliance.detectors import run_detectors
 from appliance.detectors.findings import Toolkit
 from appliance.detectors.paper import exudates, microaneurysms, pairs
 from appliance.detectors.paper.preprocessing import PREPROCESSINGS
 from appliance.detectors.retina import SIDE, cut_square
-from appliance.screener import open_retina
 from export.extraction import Workers
 from export.public_data import PublicPhoto, read_mask
 

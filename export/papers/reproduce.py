@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from scipy.io import arff
 
-from appliance.arrays import Bools, Floats
-from appliance.errors import UserError
+from appliance.common.arrays import Bools, Floats
+from appliance.common.errors import UserError
 from appliance.screening.bundle import Bundle
 from export import training
 from export.extraction import Workers

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from appliance.arrays import Bools, Floats, Ints
+from appliance.common.arrays import Bools, Floats, Ints
 from appliance.screening.committee import agreement
 from export import plots
 from export.estimators.elm import ACTIVATIONS, ELM

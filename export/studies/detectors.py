@@ -5,13 +5,13 @@ import math
 import cv2
 import numpy as np
 
-from appliance.arrays import Floats, Ints
+from appliance.capture.opening import open_retina
+from appliance.common.arrays import Floats, Ints
 from appliance.detectors import run_detectors
 from appliance.detectors.field import Field
 from appliance.detectors.lesions import KINDS, lesion_logits
 from appliance.detectors.paper import vessels
 from appliance.detectors.retina import SIDE, square_to_frame
-from appliance.screener import open_retina
 from export.evaluation import screener_for
 from export.papers import pair_search
 from export.papers.tables import table

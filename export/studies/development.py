@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from appliance.arrays import Bools
+from appliance.common.arrays import Bools
 from appliance.screening.bundle import Bundle
 from appliance.screening.ensemble import Opinion
 from appliance.screening.fusion import logit

@@ -7,10 +7,10 @@ grader learned from both cameras, so it is left out.
 import numpy as np
 import pandas as pd
 
-from appliance.arrays import Floats
-from appliance.errors import UserError
+from appliance.common.arrays import Floats
+from appliance.common.errors import UserError
+from appliance.protocol.manifest import Recipe
 from appliance.screening.ensemble import Opinion, opine, stack
-from appliance.screening.manifest import Recipe
 from export import build, fitting, metrics, plots, recipes, training
 from export.extraction import Detectors, extract
 from export.papers.tables import table

@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from appliance.arrays import Image
 from appliance.capture.decode import decode
 from appliance.capture.names import Identity
+from appliance.common.arrays import Image
 from appliance.detectors.field import find_field
 from appliance.detectors.retina import cut_square
-from appliance.vocabulary import Outcome
+from appliance.protocol.vocabulary import Outcome
 from export import cameras, spoiling
 from export.evaluation import screener_for
 from export.papers.tables import table

@@ -9,7 +9,7 @@ from fastapi import Depends, HTTPException, Path, Request
 from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPBasic, HTTPBasicCredentials
 
-from appliance.web.serving import templates
+from appliance.common.serving import templates
 from hub import accounts, enrolment
 from hub.accounts import User
 from hub.database import Database

@@ -1,17 +1,15 @@
 """The hub's web application, with its login."""
 
-from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, FastAPI, Form, Request, Response
 from fastapi.exception_handlers import http_exception_handler
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
-from fastapi.staticfiles import StaticFiles
 from sqlalchemy import literal, select
 from starlette.exceptions import HTTPException
 
-from appliance.web.serving import new_web_app
+from appliance.common.serving import new_web_app
 from hub import accounts
 from hub.database import Database
 from hub.web import api, doctor, manager
@@ -71,9 +69,8 @@ async def _explain(request: Request, error: Exception) -> Response:
 
 
 def create_app(database: Database) -> FastAPI:
-    app = new_web_app(_MAX_BODY)
+    app = new_web_app("hub.web", _MAX_BODY)
     app.state.database = database
-    app.mount("/assets", StaticFiles(directory=Path(__file__).parent / "static"))
     for routes in (router, api.router, doctor.router, manager.router):
         app.include_router(routes)
     for kind in (HTTPException, RequestValidationError):

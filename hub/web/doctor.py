@@ -6,8 +6,8 @@ from fastapi import APIRouter, Depends, Form, HTTPException, Response
 from fastapi.responses import FileResponse, RedirectResponse
 from pydantic import BaseModel, Field
 
-from appliance.messages import Text, Verdict
-from appliance.vocabulary import LESION_COLOURS
+from appliance.protocol.messages import Text, Verdict
+from appliance.protocol.vocabulary import LESION_COLOURS
 from hub import grading
 from hub.accounts import User
 from hub.database import Database

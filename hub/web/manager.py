@@ -7,8 +7,8 @@ from fastapi import APIRouter, HTTPException, Path, Query, Response
 from fastapi.responses import StreamingResponse
 from sqlalchemy import select
 
-from appliance.messages import Visit
-from appliance.vocabulary import Outcome
+from appliance.protocol.messages import Visit
+from appliance.protocol.vocabulary import Outcome
 from hub import fhir, programme, results, sheets
 from hub import tables as t
 from hub.results import Search

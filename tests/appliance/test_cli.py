@@ -7,7 +7,8 @@ import cv2
 import jsonschema
 import pytest
 
-from appliance.messages import FROM_APPLIANCE, FROM_HUB, json_schema
+from appliance.messages import json_schema
+from appliance.protocol.messages import FROM_APPLIANCE, FROM_HUB
 from deploy.synthetic import jpeg
 from tests.support.pictures import photograph
 from tests.support.processes import ROOT, run

@@ -1,8 +1,8 @@
 import pytest
 
+from appliance.common.errors import UserError
+from appliance.common.settings import load
 from appliance.config import Config
-from appliance.errors import UserError
-from appliance.settings import load
 from tests.support.processes import ROOT
 
 SMALLEST = (

@@ -6,7 +6,7 @@ import numpy as np
 import paho.mqtt.client as paho
 from sqlalchemy import text
 
-from appliance.messages import Status, topic
+from appliance.protocol.messages import Status, topic
 from hub import accounts, enrolment
 from tests.support import records
 from tests.support.processes import Hub, Process, listening, postgres_server, program, until

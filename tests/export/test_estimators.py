@@ -3,7 +3,7 @@ import pytest
 from sklearn.datasets import make_classification
 from sklearn.utils.estimator_checks import check_estimator
 
-from appliance.errors import UserError
+from appliance.common.errors import UserError
 from export import members
 from export.estimators.adtree import AlternatingDecisionTree
 from export.estimators.elm import ACTIVATIONS, ELM

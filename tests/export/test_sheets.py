@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from appliance.errors import UserError
+from appliance.common.errors import UserError
 from export.public_data import graded_photos, masked_photos
 from export.sheets import read_folder
 

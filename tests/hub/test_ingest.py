@@ -8,9 +8,9 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from appliance.errors import UserError
-from appliance.link.connection import Received
-from appliance.messages import Ack, Erased, Status, Visit
+from appliance.common.errors import UserError
+from appliance.common.mqtt import Received
+from appliance.protocol.messages import Ack, Erased, Status, Visit
 from hub import backup, enrolment, erasure, grading, ingest, orders
 from hub.tables import metadata
 from tests.support.records import STREAM, an_id, at_hub, column, received, verdict

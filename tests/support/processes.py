@@ -20,7 +20,7 @@ import paho.mqtt.client as paho
 import pytest
 from sqlalchemy import text
 
-from appliance.settings import load
+from appliance.common.settings import load
 from hub import acl, enrolment
 from hub.config import HubConfig
 from hub.database import Database

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 import numpy as np
 from sqlalchemy import text
 
+from appliance.common.mqtt import Received
 from appliance.config import Config
-from appliance.link.connection import Received
-from appliance.messages import Review, Sent, Verdict, topic
-from appliance.vocabulary import MESSAGE_OF, OUTCOME_OF, Reason
+from appliance.protocol.messages import Review, Sent, Verdict, topic
+from appliance.protocol.vocabulary import MESSAGE_OF, OUTCOME_OF, Reason
 from deploy.synthetic import jpeg
 from hub import ingest, uploads
 

@@ -5,7 +5,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from appliance.arrays import Floats
+from appliance.common.arrays import Floats
 from appliance.detectors.findings import Findings, Toolkit
 from appliance.detectors.retina import Retina
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from appliance.detectors.findings import Findings, Toolkit
 from appliance.detectors.retina import Retina
-from appliance.vocabulary import Eye
+from appliance.protocol.vocabulary import Eye
 
 _SIDE = 128
 _FROM_DISC = 0.36  # of the field's diameter, on a 45 to 50 degree camera

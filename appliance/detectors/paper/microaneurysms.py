@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 
-from appliance.arrays import Bools, Image
+from appliance.common.arrays import Bools, Image
 from appliance.detectors.findings import Findings, Toolkit
 from appliance.detectors.paper import pairs
 from appliance.detectors.paper.preprocessing import Prepared
 from appliance.detectors.retina import Retina
-from appliance.vocabulary import LesionKind
+from appliance.protocol.vocabulary import LesionKind
 
 LEVELS = (50, 60, 70, 80, 90, 100)  # per cent of the pairs
 _LARGEST = 13  # pixels across

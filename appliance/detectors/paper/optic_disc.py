@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from appliance.arrays import Floats, Image
+from appliance.common.arrays import Floats, Image
 from appliance.detectors.findings import Findings, Toolkit
 from appliance.detectors.retina import Retina, resize
 

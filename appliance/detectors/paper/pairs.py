@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 import cv2
 import numpy as np
 
-from appliance.arrays import Floats, Image
+from appliance.common.arrays import Floats, Image
 from appliance.detectors.findings import Findings, Spot
 from appliance.detectors.paper.preprocessing import Prepared, prepare
 from appliance.detectors.retina import SIDE, Retina

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from appliance.arrays import Image
+from appliance.common.arrays import Image
 from appliance.detectors.retina import SIDE, Retina
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from appliance.detectors.findings import Findings, Toolkit
 from appliance.detectors.retina import Retina
-from appliance.vocabulary import Reason
+from appliance.protocol.vocabulary import Reason
 
 _BOXES = (4, 8, 16, 32, 64)
 _BUSIEST_RETINA = 0.058  # contrast; ordinary pictures have harder edges than any retina

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from appliance.screening.bundle import SHIPPED, Bundle, BundleError
+from appliance.protocol.manifest import BundleError
+from appliance.screening.bundle import SHIPPED, Bundle
 from tests.support.processes import ROOT
 
 
@@ -43,7 +44,7 @@ def test_the_shipped_bundles_fit_in_25_mb_and_are_not_tuned_for_sensitivity_alon
     assert "sensitivity" not in {Bundle(name).manifest.recipe.energy for name in ("default", "paper")}
 
 
-@pytest.mark.parametrize("module", ["appliance.daemon", "export.members", "hub.service"])
+@pytest.mark.parametrize("module", ["appliance.daemon", "export.members"])
 def test_telemetry_is_off_before_onnxruntime_loads(module):
     script = f"""
 import os, sys

@@ -7,10 +7,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from appliance.capture.names import Identity
-from appliance.errors import UserError
+from appliance.common.errors import UserError
+from appliance.common.times import DAY
 from appliance.store import clock, outbox, spool
 from appliance.store.cases import Cases
-from appliance.store.clock import DAY, SteadyClock
+from appliance.store.clock import SteadyClock
 from appliance.store.database import Store
 from tests.support.records import IMAGE, an_id, config, review, verdict
 

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 
-from appliance.settings import Broker
+from appliance.common.settings import Broker
 
 _TIMEOUT = 15
 _MQTT5_TIMEOUT = 3  # amqtt misreads an MQTT 5 greeting, and waits for more instead of refusing it

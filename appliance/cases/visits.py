@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from appliance.messages import EyeResult, Review, Verdict, VisitReason
-from appliance.vocabulary import Eye, Outcome, Priority, View
+from appliance.protocol.messages import EyeResult, Review, Verdict, VisitReason
+from appliance.protocol.vocabulary import Eye, Outcome, Priority, View
 
 GAP_SECONDS = 4 * 3600
 _TRIES = 3  # poor photographs of one eye, after which the operator may stop

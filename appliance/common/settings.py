@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
 
-from appliance.errors import UserError, first_problem
+from appliance.common.errors import UserError, first_problem
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:

@@ -1,6 +1,6 @@
 import pytest
 
-from appliance.flagging import why_send
+from appliance.cases.flagging import why_send
 from tests.support.records import config, verdict
 
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from appliance.errors import UserError
+from appliance.common.errors import UserError
 
 
 @contextmanager

@@ -1,16 +1,21 @@
 """`manifest.json`: everything about a bundle except the weights."""
 
+import hashlib
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 
-from appliance.detectors import DETECTORS, REVISION
-from appliance.screening.fusion import Rule
+from appliance.common.errors import UserError, first_problem
 
 MANIFEST = "manifest.json"
 FEATURE_TABLE = "features.csv.gz"
 FileName = Annotated[str, StringConstraints(pattern=r"^[a-z0-9_][a-z0-9_.-]{0,99}$")]
 Line = tuple[float, float]  # slope and intercept, from a logit to a calibrated logit
+Rule = Literal["majority", "weighted_majority", "average", "product", "min", "max"]
+
+
+class BundleError(UserError):
+    pass
 
 
 class Section(BaseModel):
@@ -94,7 +99,7 @@ class Manifest(Section):
     version: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
     serial: int = Field(ge=0, lt=2**62, description="An appliance installs only a higher one than it has had")
     detectors: list[str]
-    detectors_revision: int = REVISION
+    detectors_revision: int = 1
     pairs: dict[str, list[tuple[str, str]]] = {}
     descriptors: dict[FileName, Literal["score", "flag"]] = {}
     features: list[str]
@@ -108,12 +113,21 @@ class Manifest(Section):
     withheld: str | None = Field(None, description="Why this bundle may not be released")
 
     @model_validator(mode="after")
-    def _can_run_here(self) -> Self:
-        if self.detectors_revision != REVISION:
-            raise ValueError(f"it was fitted to revision {self.detectors_revision} of the detectors, not {REVISION}")
-        if unknown := set(self.detectors) - DETECTORS.keys():
-            raise ValueError(f"it needs detectors that this version lacks: {', '.join(sorted(unknown))}")
+    def _names_models(self) -> Self:
         models = {name.removesuffix(".onnx") for name in self.files if name.endswith(".onnx")}
         if models != self.known_answers.keys() or not {*self.decision.members, *self.descriptors} <= models:
             raise ValueError("every model needs a file and a known answer")
         return self
+
+
+def parse_manifest(content: bytes) -> Manifest:
+    try:
+        return Manifest.model_validate_json(content)
+    except ValidationError as error:
+        raise BundleError(f"the bundle is incompatible: {first_problem(error)}") from error
+
+
+def check_hash(manifest: Manifest, name: str, content: bytes) -> bytes:
+    if hashlib.sha256(content).hexdigest() != manifest.files[name]:
+        raise BundleError(f"the bundle was altered: {name} does not match its hash")
+    return content

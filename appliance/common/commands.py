@@ -15,7 +15,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from appliance.errors import UserError
+from appliance.common.errors import UserError
 
 
 def new_app(purpose: str, extra: str = "dicom") -> typer.Typer:

@@ -3,7 +3,6 @@
 import socket
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import uvicorn
@@ -14,8 +13,8 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from appliance.settings import Listener
-from appliance.vocabulary import GRADE_NAMES, NOT_A_DEVICE
+from appliance.common.settings import Listener
+from appliance.protocol.vocabulary import GRADE_NAMES, NOT_A_DEVICE
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; form-action 'self'; base-uri 'none'",
@@ -53,15 +52,16 @@ class Guard:
         return None
 
 
-def new_web_app(max_body: int) -> FastAPI:
+def new_web_app(package: str, max_body: int) -> FastAPI:
+    """`/static` serves the package's own files, and those that both ends share."""
     app = FastAPI(openapi_url=None)
     app.add_middleware(Guard, max_body=max_body)
-    app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
+    app.mount("/static", StaticFiles(packages=[(package, "static"), ("appliance.common", "static")]))
     return app
 
 
-def templates(*packages: str) -> Environment:
-    loader = ChoiceLoader([PackageLoader(package) for package in (*packages, "appliance.web")])
+def templates(package: str) -> Environment:
+    loader = ChoiceLoader([PackageLoader(package), PackageLoader("appliance.common")])
     environment = Environment(loader=loader, autoescape=True, trim_blocks=True, auto_reload=False)
     environment.globals |= {"notice": NOT_A_DEVICE, "grade_names": GRADE_NAMES}
     return environment

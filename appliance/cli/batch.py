@@ -15,11 +15,11 @@ from rich.text import Text
 from appliance.capture.clutter import captures_in
 from appliance.capture.names import printable
 from appliance.capture.picture import Clutter
-from appliance.errors import UserError
-from appliance.messages import Verdict
+from appliance.common.errors import UserError
+from appliance.protocol.messages import Verdict
+from appliance.protocol.vocabulary import GRADE_NAMES, NOT_A_DEVICE
 from appliance.screener import Screener
 from appliance.screening.overlay import overlay_jpeg
-from appliance.vocabulary import GRADE_NAMES, NOT_A_DEVICE
 
 _STYLES = {"routine": "green", "refer": "bold red", "review": "blue", "retake": "yellow", "rejected": "dim"}
 

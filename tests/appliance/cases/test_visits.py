@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from appliance.visits import Shot, summarise
+from appliance.cases.visits import Shot, summarise
 from tests.support.records import review, verdict
 
 REASONS = ["no_dr", "referable_dr", "disputed", "blurred"]

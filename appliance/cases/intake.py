@@ -8,18 +8,19 @@ from datetime import UTC, datetime
 from pathlib import Path, PurePath
 from typing import Any, NoReturn
 
-from appliance import flagging
 from appliance.capture.backlog import Sighting, signature
 from appliance.capture.clutter import may_be_capture
 from appliance.capture.decode import read_bytes
+from appliance.capture.deidentify import deidentified
 from appliance.capture.names import printable, read_name
 from appliance.capture.picture import BadFile, Clutter
-from appliance.messages import Identifiers, Sent, Verdict
+from appliance.cases import flagging
+from appliance.cases.visits import NO_HUB
+from appliance.protocol.messages import Identifiers, Sent, Verdict
+from appliance.protocol.vocabulary import MESSAGE_OF, Outcome, Reason
 from appliance.screener import Screener, Screening
 from appliance.store import ledger, spool
 from appliance.store.cases import Cases, due_days, patient_pseudonym
-from appliance.visits import NO_HUB
-from appliance.vocabulary import MESSAGE_OF, Outcome, Reason
 
 log = logging.getLogger(__name__)
 _TRIES = 3
@@ -148,7 +149,8 @@ class Intake:
             amend(message=f"{verdict.message} {'A doctor will look at it.' if asked else NO_HUB}")
         if not (sending and data):
             return verdict, None
-        jpeg = flagging.deidentified(data, screening)
+        assert screening.picture and screening.outline
+        jpeg = deidentified(data, screening.picture, screening.outline)
         digest = hashlib.sha256(jpeg).hexdigest()
         amend(
             sent=Sent(

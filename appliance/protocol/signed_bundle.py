@@ -8,8 +8,7 @@ from typing import BinaryIO
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from appliance.screening.bundle import BundleError, check_hash, parse_manifest
-from appliance.screening.manifest import MANIFEST, Manifest
+from appliance.protocol.manifest import MANIFEST, BundleError, Manifest, check_hash, parse_manifest
 
 SIGNATURE = "manifest.sig"
 MAX_BUNDLE_BYTES = 100_000_000

@@ -16,14 +16,14 @@ from appliance.capture.clutter import captures_in
 from appliance.capture.decode import HEAD_BYTES, decode, format_of, read_bytes
 from appliance.capture.names import PRESETS, naming_pattern, printable, read_name
 from appliance.capture.picture import BadFile
+from appliance.common.errors import UserError
+from appliance.common.mqtt import Events, connect
+from appliance.common.times import EARLIEST_PLAUSIBLE
 from appliance.config import Config
-from appliance.errors import UserError
 from appliance.link import updates
-from appliance.link.connection import Events, connect
 from appliance.link.https import HubClient
 from appliance.link.sync import describe
 from appliance.screening.bundle import Bundle
-from appliance.store.clock import EARLIEST_PLAUSIBLE
 from appliance.store.database import DATABASE, Store, is_running
 
 _PREVIEWED = 10

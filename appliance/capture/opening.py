@@ -1,0 +1,18 @@
+"""A file's bytes to the retina that it shows."""
+
+import math
+
+from appliance.capture.decode import decode
+from appliance.capture.picture import Picture
+from appliance.detectors.field import Field, find_field
+from appliance.detectors.retina import SIDE, Retina
+
+
+def open_retina(data: bytes) -> tuple[Picture, Field, Retina]:
+    """Decode at no more than the size needed, and cut the retina out."""
+    picture = decode(data, SIDE)
+    outline = find_field(picture.rgb)
+    if picture.scale < 1 and outline.diameter < 0.9 * SIDE:  # a small retina in a large frame
+        picture = decode(data, math.ceil(min(picture.rgb.shape[:2]) * SIDE / outline.diameter))
+        outline = find_field(picture.rgb)
+    return picture, outline, Retina.from_frame(picture.rgb, outline, scale=picture.scale)

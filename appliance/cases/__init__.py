@@ -1,0 +1,1 @@
+"""Assessments to verdicts, visits and referrals; who goes to the doctor; deadlines."""

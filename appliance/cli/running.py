@@ -1,0 +1,94 @@
+"""Running the appliance, and looking after it."""
+
+import json
+import logging
+import time
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from appliance.cli.options import INSTALLED, ConfigFile, Json, open_store, read_config
+from appliance.common.commands import stop_on_signals
+
+app = typer.Typer()
+
+
+@app.command()
+def run(config: ConfigFile = INSTALLED) -> None:
+    """Watch the camera's folder, and publish each verdict."""
+    stop, settings = stop_on_signals(), read_config(config)
+    from appliance.store.database import exclusive
+
+    logging.getLogger("appliance").setLevel(logging.INFO)
+    with exclusive(settings.state_dir):
+        from appliance.daemon import Daemon
+
+        Daemon(settings, stop).run()
+
+
+@app.command()
+def status(config: ConfigFile = INSTALLED, as_json: Json = False) -> None:
+    """Show the backlog, the link and recent verdicts."""
+    from appliance.cli.batch import print_table
+    from appliance.protocol.messages import Verdict
+    from appliance.store import outbox, spool
+    from appliance.store.database import is_running
+
+    store, settings = open_store(config)
+    running = is_running(settings.state_dir)
+    saved = json.loads(store.get("status") or "{}")
+    state = {
+        "device": settings.device,
+        "running": running,
+        "link": store.get("link") if running else "down",
+        "bundle": saved.get("bundle"),
+        "files_waiting": saved.get("files_waiting") if running else None,
+        "messages_waiting": outbox.waiting(store, settings.hub is not None),
+        "images_waiting": spool.waiting(store) if settings.hub else 0,
+        "verdicts": store.value("SELECT count(*) FROM captures"),
+    }
+    alarms = saved.get("alarms", {}) if running else {}
+    recent = store.run("SELECT file, verdict FROM captures ORDER BY n DESC LIMIT 10")
+    if as_json:
+        print(
+            json.dumps(
+                state | {"alarms": alarms, "recent": [{"file": file} | json.loads(body) for file, body in recent]}
+            )
+        )
+        return
+    for key, value in [*state.items(), *(("ALARM", text) for text in alarms.values())]:
+        shown = ("no", "yes")[value] if isinstance(value, bool) else "-" if value is None else value
+        print(f"{key.replace('_', ' '):17} {shown}")
+    if recent:
+        print()
+        print_table([(file, Verdict.model_validate_json(body)) for file, body in recent])
+
+
+@app.command()
+def check(config: ConfigFile = INSTALLED) -> None:
+    """Test config, folder, disk, bundle, broker, hub and clock, and preview how file names are read."""
+    from appliance.cli.checkup import check_all
+
+    raise typer.Exit(0 if check_all(read_config(config)) else 1)
+
+
+@app.command()
+def sync(config: ConfigFile = INSTALLED) -> None:
+    """Send waiting results and images to the hub now."""
+    from appliance.link.flush import sync_now
+
+    sync_now(*open_store(config))
+
+
+@app.command()
+def replay(
+    since: Annotated[datetime, typer.Option(help="Local time.")],
+    until: Annotated[datetime | None, typer.Option(help="Not included. Default: now.")] = None,
+    config: ConfigFile = INSTALLED,
+) -> None:
+    """Have the daemon publish a period's messages again."""
+    from appliance.store import outbox
+
+    count = outbox.replay(open_store(config)[0], since.timestamp(), until.timestamp() if until else time.time())
+    print(f"{count} messages will be sent again.")

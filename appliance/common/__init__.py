@@ -1,0 +1,1 @@
+"""What both ends run on: settings, errors, durable files, backups, MQTT and web serving."""

@@ -1,0 +1,1 @@
+"""What both ends agree on: the vocabulary, the messages, and the signed bundle's format."""

@@ -1,0 +1,228 @@
+"""Every message on the wire, defined once. `docs/messages.schema.json` is generated from these types."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints
+
+from appliance.protocol.vocabulary import REFERABLE_GRADE, Eye, LesionKind, Outcome, Priority, Reason, View, WhySent
+
+MAX_MESSAGE_BYTES = 256 * 1024
+MAX_IMAGE_BYTES = 64 * 1024 * 1024
+
+
+def _plausible(moment: AwareDatetime) -> AwareDatetime:
+    if not 1900 <= moment.year <= 2999:
+        raise ValueError("the year must lie between 1900 and 2999")
+    return moment
+
+
+DeviceName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+Id = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
+Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+Text = Annotated[str, StringConstraints(max_length=2000, pattern=r"^[^\x00]*$")]
+Time = Annotated[AwareDatetime, AfterValidator(_plausible)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+Grade = Annotated[int, Field(ge=0, le=4)]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, serialize_by_alias=True, allow_inf_nan=False, defer_build=True)
+
+
+class Message(Part):
+    kind: ClassVar[str]  # the topic's last level
+    version: Literal[1] = Field(1, alias="schema")
+
+
+class Sequenced(Message):
+    """Kept by the appliance and resent until a hub, if there is one, has stored it."""
+
+    device: DeviceName | None = Field(None, description="Null only from `fundusbox screen`, as are stream and seq")
+    stream: Id | None = Field(None, description="Changes when the appliance's database is new or restored")
+    seq: Count | None = Field(None, description="From 1, with no gap across the sequenced topics of a stream")
+
+
+class Scores(Part):
+    any_dr: Share
+    referable: Share
+    quality: Share
+
+
+class Landmarks(Part):
+    """Places are [x, y] as shares of the upright photograph's width and height; sizes, of its width."""
+
+    disc: tuple[float, float] | None = None
+    disc_radius: float | None = None
+    fovea: tuple[float, float] | None = None
+
+
+class Committee(Part):
+    ensemble: bool = Field(description="Whether the ensemble finds referable disease")
+    votes: dict[Text, bool] = Field(description="Whether each member backs the ensemble")
+    disputed: bool
+
+
+class Sent(Part):
+    """The photograph goes to a doctor."""
+
+    why: WhySent
+    chance: float = Field(gt=0, le=1, description="That a case like this one is sent")
+    due_days: float = Field(gt=0, le=365)
+    image_sha256: Sha256
+    image_bytes: int = Field(gt=0, le=MAX_IMAGE_BYTES)
+
+
+class Identifiers(Part):
+    """What names the patient. It leaves the clinic only if the site turns `identifiers` on."""
+
+    file: Text
+    patient_id: Text | None = None
+    patient_name: Text | None = None
+
+
+class Verdict(Sequenced):
+    """The result for one capture."""
+
+    kind = "verdict"
+    id: Id
+    sha256: Sha256 | None = Field(description="Of the capture's bytes; null if they were not read")
+    outcome: Outcome
+    reason: Reason
+    message: Text
+    priority: Priority | None = Field(None, description="For `review` and `refer`")
+    scores: Scores | None = Field(None, description="Null only for `rejected`")
+    grade: Grade | None = Field(None, description="Provisional ICDR level")
+    oedema_risk: Share | None = None
+    eye: Eye = Eye.UNKNOWN
+    eye_conflict: bool = Field(False, description="The stated eye contradicts the anatomy")
+    view: View = View.UNKNOWN
+    lesions: dict[LesionKind, Count] | None = None
+    marks: list[tuple[LesionKind, float, float, float]] = Field(
+        [], max_length=200, description="The surest lesions: kind, x, y and radius, measured as landmarks are"
+    )
+    landmarks: Landmarks | None = None
+    committee: Committee | None = None
+    bundle: Text
+    timing_ms: float
+    captured_at: Time | None = None
+    patient: Id | None = Field(None, description="A keyed pseudonym")
+    visit: Id | None = None
+    replaces: Id | None = Field(None, description="The verdict on this file before it was complete")
+    twin_of: Id | None = Field(None, description="The verdict on the same shot in another format")
+    archive: bool = Field(False, description="The file was there before the appliance first started")
+    sent: Sent | None = None
+    identifiers: Identifiers | None = None
+
+
+EyeResult = Literal["routine", "refer", "review", "retake", "disc_only", "missing"]
+VisitReason = Literal[
+    "both_eyes_clear", "disease", "doctor", "review_overdue", "ungradable", "one_eye", "awaiting_doctor", "photograph"
+]
+
+
+class Visit(Sequenced):
+    """The result for one patient, sent again whenever it changes."""
+
+    kind = "visit"
+    id: Id
+    revision: Count = Field(description="The highest is current")
+    patient: Id
+    started_at: Time
+    outcome: Literal["routine", "refer", "review", "incomplete"]
+    reason: VisitReason
+    message: Text = Field(description="The next step")
+    urgent: bool
+    left: EyeResult
+    right: EyeResult
+    photographs: Count
+    verdicts: list[Id]
+
+
+class Erased(Sequenced):
+    """Forget these verdicts and visits. It also stands in the sequence for each erased message."""
+
+    kind = "erased"
+    ids: list[Id]
+
+
+class Ack(Sequenced):
+    """The appliance has acted on an order."""
+
+    kind = "ack"
+    order: Id
+    refused: Text | None = None
+
+
+class Status(Message):
+    """Retained. The last will has `online` false and no figures."""
+
+    kind = "status"
+    device: DeviceName
+    online: bool
+    stream: Id | None = None
+    last_seq: Count | None = None
+    files_waiting: Count | None = None
+    messages_waiting: Count | None = None
+    images_waiting: Count | None = None
+    disk_free_mb: Count | None = None
+    bundle: Text | None = None
+    alarms: dict[Text, Text] = Field({}, description="A code, and what to do about it")
+
+
+class Receipt(Message):
+    """The hub has stored every message of `stream` up to `stored`."""
+
+    kind = "receipt"
+    stream: Id
+    stored: Count
+    epoch: Id = Field(description="Changes when a hub starts; the appliance then asks which images it lacks")
+
+
+class Order(Message):
+    """From the hub, repeated until the appliance sends its `ack`."""
+
+    id: Id
+
+
+class Review(Order):
+    """A doctor's grade. For one verdict, the latest `graded_at` holds."""
+
+    kind = "review"
+    verdict: Id
+    grade: Grade | None = Field(description="Null if the photograph is ungradable")
+    oedema: bool
+    note: Text
+    doctor: Text
+    graded_at: Time
+
+    @property
+    def referable(self) -> bool:
+        return self.oedema or (self.grade or 0) >= REFERABLE_GRADE
+
+
+class BundleOffer(Order):
+    """A signed bundle to fetch over HTTPS."""
+
+    kind = "bundle"
+    bundle: Text
+    sha256: Sha256
+
+
+class Erase(Order):
+    """Erase this patient at the clinic too."""
+
+    kind = "erase"
+    patient: Id
+
+
+FROM_APPLIANCE: dict[str, type[Verdict | Visit | Erased | Ack | Status]] = {
+    message.kind: message for message in (Verdict, Visit, Erased, Ack, Status)
+}
+FROM_HUB: dict[str, type[Receipt | Review | BundleOffer | Erase]] = {
+    message.kind: message for message in (Receipt, Review, BundleOffer, Erase)
+}
+
+
+def topic(device: str, kind: str) -> str:
+    return f"fundusbox/{device}/{kind}"
