@@ -1,10 +1,22 @@
 """Every message on the wire, defined once. `docs/messages.schema.json` is generated from these types."""
 
+from datetime import date
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints
 
-from appliance.protocol.vocabulary import REFERABLE_GRADE, Eye, LesionKind, Outcome, Priority, Reason, View, WhySent
+from appliance.protocol.vocabulary import (
+    REFERABLE_GRADE,
+    Eye,
+    LesionKind,
+    OtherFinding,
+    Outcome,
+    Priority,
+    Reason,
+    ReferralState,
+    View,
+    WhySent,
+)
 
 MAX_MESSAGE_BYTES = 256 * 1024
 MAX_IMAGE_BYTES = 64 * 1024 * 1024
@@ -79,6 +91,7 @@ class Identifiers(Part):
     file: Text
     patient_id: Text | None = None
     patient_name: Text | None = None
+    accession: Text | None = None
 
 
 class Verdict(Sequenced):
@@ -117,8 +130,33 @@ class Verdict(Sequenced):
 
 EyeResult = Literal["routine", "refer", "review", "retake", "disc_only", "missing"]
 VisitReason = Literal[
-    "both_eyes_clear", "disease", "doctor", "review_overdue", "ungradable", "one_eye", "awaiting_doctor", "photograph"
+    "both_eyes_clear",
+    "disease",
+    "doctor",
+    "review_overdue",
+    "ungradable",
+    "one_eye",
+    "awaiting_doctor",
+    "photograph",
+    "other_finding",
+    "doctor_retake",
+    "withdrawn",
 ]
+
+
+class Referral(Part):
+    """How far a referred patient has come."""
+
+    state: ReferralState
+    due: date = Field(description="The day by which the patient should be seen")
+
+
+class Clinical(Part):
+    """What the operator noted. It leaves the clinic only if the site shares it."""
+
+    age: Annotated[int, Field(ge=0, le=130)] | None = None
+    acuity_left: Text | None = None
+    acuity_right: Text | None = None
 
 
 class Visit(Sequenced):
@@ -129,7 +167,9 @@ class Visit(Sequenced):
     revision: Count = Field(description="The highest is current")
     patient: Id
     started_at: Time
-    outcome: Literal["routine", "refer", "review", "incomplete"]
+    outcome: Literal["routine", "refer", "review", "incomplete", "withdrawn"] = Field(
+        description="`withdrawn`: every photograph was moved or withdrawn, so the visit counts for nothing"
+    )
     reason: VisitReason
     message: Text = Field(description="The next step")
     urgent: bool
@@ -137,6 +177,32 @@ class Visit(Sequenced):
     right: EyeResult
     photographs: Count
     verdicts: list[Id]
+    findings: list[OtherFinding] = Field([], description="A doctor's other reasons to refer")
+    told: bool = Field(False, description="The patient has been told this result")
+    referral: Referral | None = None
+    next_screening: date | None = None
+    clinical: Clinical | None = None
+
+
+class Filing(Sequenced):
+    """Where a photograph now belongs, after it was assigned, moved or withdrawn. It overrides the verdict's fields."""
+
+    kind = "filing"
+    verdict: Id
+    revision: Count = Field(description="The highest is current")
+    patient: Id | None
+    visit: Id | None
+    eye: Eye
+    withdrawn: bool = False
+    identifiers: Identifiers | None = None
+
+
+class Image(Sequenced):
+    """A photograph goes to a doctor after all: as a fellow eye, or on request. Its upload follows."""
+
+    kind = "image"
+    verdict: Id
+    sent: Sent
 
 
 class Erased(Sequenced):
@@ -166,6 +232,7 @@ class Status(Message):
     messages_waiting: Count | None = None
     images_waiting: Count | None = None
     disk_free_mb: Count | None = None
+    software: Text | None = Field(None, description="The version of fundusbox; null from 0.1.0")
     bundle: Text | None = None
     alarms: dict[Text, Text] = Field({}, description="A code, and what to do about it")
 
@@ -195,10 +262,22 @@ class Review(Order):
     note: Text
     doctor: Text
     graded_at: Time
+    findings: list[OtherFinding] = Field([], description="Other reasons to refer")
+    urgent: bool | None = Field(None, description="The doctor's word; null leaves it to the grade")
+    retake: bool = Field(False, description="The doctor asks for new photographs")
+    recall_months: Annotated[int, Field(ge=1, le=24)] | None = Field(None, description="An early recall")
 
     @property
     def referable(self) -> bool:
+        """For diabetic eye disease. `findings` refer too."""
         return self.oedema or (self.grade or 0) >= REFERABLE_GRADE
+
+
+class ImageRequest(Order):
+    """A doctor asks for a visit's photographs. The `ack` is a refusal if none is left to send."""
+
+    kind = "request"
+    visit: Id
 
 
 class BundleOffer(Order):
@@ -216,11 +295,11 @@ class Erase(Order):
     patient: Id
 
 
-FROM_APPLIANCE: dict[str, type[Verdict | Visit | Erased | Ack | Status]] = {
-    message.kind: message for message in (Verdict, Visit, Erased, Ack, Status)
+FROM_APPLIANCE: dict[str, type[Verdict | Visit | Filing | Image | Erased | Ack | Status]] = {
+    message.kind: message for message in (Verdict, Visit, Filing, Image, Erased, Ack, Status)
 }
-FROM_HUB: dict[str, type[Receipt | Review | BundleOffer | Erase]] = {
-    message.kind: message for message in (Receipt, Review, BundleOffer, Erase)
+FROM_HUB: dict[str, type[Receipt | Review | ImageRequest | BundleOffer | Erase]] = {
+    message.kind: message for message in (Receipt, Review, ImageRequest, BundleOffer, Erase)
 }
 
 

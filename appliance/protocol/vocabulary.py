@@ -40,6 +40,28 @@ class WhySent(StrEnum):
     AUDIT = "audit"
     REFERRAL = "referral"
     SHADOW = "shadow"
+    FELLOW = "fellow"  # the other eye of a patient who goes to the doctor
+    REQUESTED = "requested"
+
+
+class OtherFinding(StrEnum):
+    """A doctor's reason to refer, besides diabetic eye disease."""
+
+    GLAUCOMA_SUSPECT = "glaucoma_suspect"
+    CATARACT = "cataract"
+    MACULAR_DEGENERATION = "macular_degeneration"
+    VEIN_OCCLUSION = "vein_occlusion"
+    DETACHMENT = "detachment"
+    OTHER = "other"
+
+
+class ReferralState(StrEnum):
+    NOT_TOLD = "not_told"
+    TOLD = "told"
+    BOOKED = "booked"
+    ATTENDED = "attended"
+    DECLINED = "declined"
+    LOST = "lost"
 
 
 class Reason(StrEnum):
@@ -51,6 +73,7 @@ class Reason(StrEnum):
     ANY_DR = "any_dr"
 
     DISPUTED = "disputed"
+    OTHER_DISEASE = "other_disease"
     UNFAMILIAR = "unfamiliar"
     NO_LANDMARKS = "no_landmarks"
     DETECTOR_FAILED = "detector_failed"
@@ -70,6 +93,7 @@ class Reason(StrEnum):
     CRASHED = "crashed"
     NOT_COLOUR = "not_colour"
     NOT_FUNDUS = "not_fundus"
+    SEVERAL_PHOTOGRAPHS = "several_photographs"
 
 
 _BY_OUTCOME = {
@@ -84,6 +108,7 @@ _BY_OUTCOME = {
     },
     Outcome.REVIEW: {
         Reason.DISPUTED: "The classifiers disagree about this photograph.",
+        Reason.OTHER_DISEASE: "The retina may be diseased in another way than diabetic retinopathy.",
         Reason.UNFAMILIAR: "This photograph is unlike those that the model learned from.",
         Reason.NO_LANDMARKS: "The photograph is sharp, but the disc or the macula could not be found.",
         Reason.DETECTOR_FAILED: "A detector failed on this photograph.",
@@ -105,11 +130,20 @@ _BY_OUTCOME = {
         Reason.CRASHED: "Screening stopped on this file several times, so it was set aside.",
         Reason.NOT_COLOUR: "Not a colour photograph: red-free, infrared and OCT pictures cannot be screened.",
         Reason.NOT_FUNDUS: "Not a photograph of the retina.",
+        Reason.SEVERAL_PHOTOGRAPHS: "The file holds several photographs. Export each one as a file of its own.",
     },
 }
 OUTCOME_OF = {reason: outcome for outcome, reasons in _BY_OUTCOME.items() for reason in reasons}
 MESSAGE_OF = {reason: message for reasons in _BY_OUTCOME.values() for reason, message in reasons.items()}
 LESION_COLOURS = dict(zip(LesionKind, [(0, 255, 120), (0, 200, 255), (255, 255, 0), (255, 140, 255)], strict=True))
+FINDING_NAMES = {
+    OtherFinding.GLAUCOMA_SUSPECT: "Suspected glaucoma",
+    OtherFinding.CATARACT: "Cataract",
+    OtherFinding.MACULAR_DEGENERATION: "Macular degeneration",
+    OtherFinding.VEIN_OCCLUSION: "Vein occlusion",
+    OtherFinding.DETACHMENT: "Retinal detachment",
+    OtherFinding.OTHER: "Another eye condition",
+}
 GRADE_NAMES = ("No DR", "Mild", "Moderate", "Severe", "Proliferative")
 REFERABLE_GRADE = 2
 NOT_A_DEVICE = "fundusbox is not a cleared medical device and has not been clinically validated."
