@@ -6,6 +6,7 @@ import cv2
 import simplejpeg
 
 from appliance.capture.decode import decode
+from appliance.capture.orientation import righted
 from appliance.capture.picture import Picture
 from appliance.detectors.field import Field
 from appliance.protocol.messages import MAX_IMAGE_BYTES
@@ -16,7 +17,7 @@ _RIM = 0.01  # of the radius, trimmed in case the fitted circle lies just outsid
 
 def deidentified(data: bytes, picture: Picture, outline: Field) -> bytes:
     """A JPEG at full resolution, with no metadata and nothing outside the retina's circle."""
-    rgb = decode(data).rgb if picture.scale < 1 else picture.rgb.copy()
+    rgb = righted(decode(data).rgb, picture.orientation) if picture.scale < 1 else picture.rgb.copy()
     field = outline.scaled(1 / picture.scale)
     for top in range(0, len(rgb), _STRIP):  # in strips, since a whole mask would add a third to the memory
         strip = rgb[top : top + _STRIP]

@@ -3,7 +3,7 @@
 import io
 import logging
 import re
-from datetime import datetime
+from datetime import date, datetime
 
 import pydicom
 from pydicom import uid
@@ -72,14 +72,29 @@ def _check_codec(syntax: uid.UID) -> None:
 
 
 def _identity(dataset: pydicom.Dataset) -> Identity:
-    patient = str(dataset.get("PatientID") or "").strip()
     eyes = (eye_of(str(dataset.get(tag) or "")) for tag in ("ImageLaterality", "Laterality"))
     return Identity(
-        patient_id=None if _PLACEHOLDER.fullmatch(patient) else patient,
+        patient_id=_text(dataset, "PatientID"),
         patient_name=str(dataset.get("PatientName") or "").replace("^", " ").strip() or None,
         eye=next((eye for eye in eyes if eye != Eye.UNKNOWN), Eye.UNKNOWN),
         taken=_taken(dataset),
+        birth_date=_birth_date(dataset),
+        issuer=_text(dataset, "IssuerOfPatientID"),
+        accession=_text(dataset, "AccessionNumber"),
     )
+
+
+def _text(dataset: pydicom.Dataset, keyword: str) -> str | None:
+    text = str(dataset.get(keyword) or "").strip()
+    return None if _PLACEHOLDER.fullmatch(text) else text
+
+
+def _birth_date(dataset: pydicom.Dataset) -> date | None:
+    try:
+        born = date.fromisoformat(re.sub(r"\D", "", str(dataset.get("PatientBirthDate"))))
+    except ValueError:
+        return None
+    return born if born > date(1900, 1, 1) else None  # cameras fill an empty box with that day, or an earlier one
 
 
 def _taken(dataset: pydicom.Dataset) -> datetime | None:

@@ -3,9 +3,10 @@
 import os
 import re
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import PurePath
 
+from appliance.capture.copies import without_copy_marks
 from appliance.protocol.vocabulary import Eye
 
 _EYES = dict.fromkeys(("l", "le", "os", "oi", "left"), Eye.LEFT) | dict.fromkeys(("r", "re", "od", "right"), Eye.RIGHT)
@@ -26,6 +27,9 @@ class Identity:
     patient_name: str | None = None
     eye: Eye = Eye.UNKNOWN
     taken: datetime | None = None
+    birth_date: date | None = None
+    issuer: str | None = None  # of the patient's id: two hospitals can give out the same number
+    accession: str | None = None  # the order's number
 
     def over(self, weaker: "Identity") -> "Identity":
         """This identity, with its gaps filled from `weaker`."""
@@ -34,6 +38,9 @@ class Identity:
             self.patient_name or weaker.patient_name,
             weaker.eye if self.eye == Eye.UNKNOWN else self.eye,
             self.taken or weaker.taken,
+            self.birth_date or weaker.birth_date,
+            self.issuer or weaker.issuer,
+            self.accession or weaker.accession,
         )
 
 
@@ -59,11 +66,19 @@ def naming_pattern(naming: str) -> re.Pattern[str]:
 
 def read_name(path: PurePath, pattern: re.Pattern[str] | None = None, written: datetime | None = None) -> Identity:
     """Only a pattern can name a patient. `written`, the file's own time, fills in for the name's."""
-    stem = printable(path.with_suffix("").as_posix())
-    found = pattern.fullmatch(stem) if pattern else None
+    found = next(filter(None, map(pattern.fullmatch, _spellings(path))), None) if pattern else None
     parts = {name: text for name, text in found.groupdict().items() if text} if found else {}
-    eye = eye_of(parts["eye"]) if "eye" in parts else _eye_among_words(printable(path.stem))
+    eye = eye_of(parts["eye"]) if "eye" in parts else _eye_among_words(without_copy_marks(printable(path.stem)))
     return Identity(parts.get("patient"), None, eye, _taken(parts, written) or written)
+
+
+def _spellings(path: PurePath) -> list[str]:
+    """What a pattern is tried on, in order. A folder `Rao (2)` may be a second Rao, so its mark goes last."""
+    *folders, stem = printable(path.with_suffix("").as_posix()).split("/")
+    bare = without_copy_marks(stem)
+    unnumbered = re.sub(r" \d{1,2}$", "", bare)  # macOS keeps both as "x 2"
+    spellings = ([*folders, bare], [*folders, stem], [*map(without_copy_marks, folders), unnumbered])
+    return ["/".join(parts) for parts in spellings]
 
 
 def _eye_among_words(stem: str) -> Eye:
@@ -73,11 +88,11 @@ def _eye_among_words(stem: str) -> Eye:
 
 
 def _taken(parts: dict[str, str], written: datetime | None) -> datetime | None:
-    date, time = (re.sub(r"\D", "", parts.get(name, "")) for name in ("date", "time"))
-    if not re.fullmatch(r"(19|2\d)\d{6}", date):
+    day, time = (re.sub(r"\D", "", parts.get(name, "")) for name in ("date", "time"))
+    if not re.fullmatch(r"(19|2\d)\d{6}", day):
         return None
     try:
-        taken = datetime.strptime(date + time.ljust(6, "0"), "%Y%m%d%H%M%S").astimezone()
+        taken = datetime.strptime(day + time.ljust(6, "0"), "%Y%m%d%H%M%S").astimezone()
     except ValueError:
         return None
     return written if not time and written and written.astimezone().date() == taken.date() else taken

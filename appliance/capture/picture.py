@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from appliance.capture.names import Identity
+from appliance.capture.orientation import Orientation
 from appliance.common.arrays import Image
 from appliance.protocol.vocabulary import MESSAGE_OF, Reason
 
@@ -34,6 +35,7 @@ class Picture:
     rgb: Image  # upright
     scale: float = 1.0  # its size as a share of the file's
     identity: Identity = field(default_factory=Identity)
+    orientation: Orientation = "upright"  # the camera's, which `rgb` has undone
 
     @property
     def longer_side(self) -> int:

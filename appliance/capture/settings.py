@@ -7,12 +7,14 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from appliance.capture.names import naming_pattern
+from appliance.capture.orientation import Orientation
 from appliance.common.settings import Location, Settings
 
 
 class Camera(Settings):
     folder: Location
     naming: str | None = None
+    orientation: Orientation = "upright"
     archive: Literal["screen", "review", "skip"] = "screen"
     patience_seconds: float = Field(30, gt=0)
     scan_seconds: float = Field(2, ge=0.05, le=120)

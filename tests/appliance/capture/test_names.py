@@ -1,4 +1,4 @@
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from pathlib import PurePath
 
 import pytest
@@ -87,3 +87,51 @@ def test_anatomy_gives_the_eye_and_reports_a_wrong_label(screener, tmp_path, nam
     (tmp_path / name).write_bytes(photograph(right=right))
     verdict = screener.screen(tmp_path / name)
     assert (verdict.eye, verdict.eye_conflict, "looks like" in verdict.message) == (eye, conflict, conflict)
+
+
+COPIES = [
+    *("{} (2)", "{}(1)", "{} - Copy", "{} - Copy (3)", "{} - Copy - Copy", "{} copy", "{} copy 2", "{} 2", "{}_copy"),
+    *("Copy of {}", "Copy (2) of {}", "Copia de {}", "{} (copy)", "{} (3rd copy)", "{} (Copy 2)", "{} - copia"),
+    *(
+        "{} - Copie (2)",
+        "{} - Co\u0301pia",
+        "{} — копия",
+        "{} - 副本",
+        "{}のコピー",
+        "\u200f\u200f{} - نسخة",
+        "{} - कॉपी",
+    ),
+    *("{} (Le PC's conflicted copy 2026-01-05)", "{}.sync-conflict-20260105-101500-ABCDEF7"),
+]
+
+
+@pytest.mark.parametrize(
+    ("preset", "folder", "stem"),
+    [
+        ("patient-eye", "", "415_right"),
+        ("topcon-nw400", "day/", "20240126_415_R_012"),
+        ("patient-folder", "415_ - Copy/", "415_Retina_OD_20260602_121802"),
+        (r"(?P<eye>..)_(?P<patient>\w+)", "", "OD_415"),
+    ],
+)
+def test_a_copy_is_the_same_patient_and_eye(preset, folder, stem):
+    for form in COPIES:
+        identity = read_name(PurePath(f"{folder}{form.format(stem)}.jpg"), naming_pattern(preset))
+        assert (identity.patient_id, identity.eye) == ("415", "right"), form
+
+
+def test_what_only_looks_like_a_copy_names_its_own_patient():
+    for naming, name, patient in [
+        ("patient-eye", "Kopi_left.jpg", "Kopi"),
+        (r"scan \((?P<patient>\d+)\)", "scan (12).jpg", "12"),
+        (r"(?P<patient>.+)/(?P<eye>..)", "Rao (2)/OD.jpg", "Rao (2)"),
+        (r"(?P<eye>..) (?P<patient>.+)", "OD bed 2.jpg", "bed 2"),
+    ]:
+        assert read_name(PurePath(name), naming_pattern(naming)).patient_id == patient
+
+
+@pytest.mark.parametrize(("born", "expected"), [("19610203", date(1961, 2, 3)), ("19000101", None), ("", None)])
+def test_dicom_gives_what_tells_two_patients_of_one_id_apart(healthy, born, expected):
+    data = dicom(healthy[::9, ::9], PatientBirthDate=born, IssuerOfPatientID="North", AccessionNumber="A-12")
+    identity = decode(data).identity.over(read_name(PurePath("a.dcm")))
+    assert (identity.birth_date, identity.issuer, identity.accession) == (expected, "North", "A-12")
