@@ -45,12 +45,18 @@ def another_palette(image: Image, rng: Generator) -> Image:
     return tone(image, gamma, gain, veil)
 
 
+def false_colour(image: Image, rng: Generator) -> Image:
+    """As a wide-field laser camera shows the retina: red and green alike, and no blue."""
+    red, green, _ = cv2.mean(image)[:3]
+    return tone(image, gain=np.array([0.7, 0.7 * rng.uniform(0.7, 1.3) * (red + 1) / (green + 1), rng.uniform(0, 0.4)]))
+
+
 def dirty_optics(square: Image, rng: Generator) -> Image:
     """Dust, which dims every colour alike, and reflections, which add white. Neither is a lesion."""
     side, square = len(square), square.copy()
-    for _ in range(rng.integers(2, 12)):
-        dust = rng.random() < 0.55
-        radius = side / 1024 * np.exp(rng.uniform(np.log(2.5), np.log(16 if dust else 45)))
+    for _ in range(rng.integers(2, 20)):
+        dust = rng.random() < 0.65
+        radius = side / 1024 * np.exp(rng.uniform(np.log(2), np.log(14 if dust else 70)))
         reach = int(2 * radius) + 2
         x, y = np.clip(rng.normal(side / 2, side / 5, 2), reach, side - reach - 1).astype(int)
         rows, columns = np.mgrid[-reach : reach + 1, -reach : reach + 1] / radius
@@ -59,11 +65,26 @@ def dirty_optics(square: Image, rng: Generator) -> Image:
             shape = 4 * shape * (1 - 0.85 * shape) * 0.85
         place = square[y - reach : y + reach + 1, x - reach : x + reach + 1]
         if dust:
-            place[:] = place * (1 - rng.uniform(0.05, 0.22) * shape)
+            place[:] = place * (1 - rng.uniform(0.05, 0.3) * shape * rng.uniform(0.9, 1.1, 3))
         else:
             tint = (rng.uniform(0.5, 1), 1, rng.uniform(1, 1.5))
             place[:] = np.minimum(255, place + rng.uniform(0.05, 0.5) * place.mean() * shape * tint)
     return square
+
+
+def shadow(square: Image, rng: Generator) -> Image:
+    """A small pupil's dark middle, or a lid's dark edge: uneven light that hides nothing."""
+    axis = np.linspace(-1, 1, 32, dtype=np.float32)
+    x, y = rng.normal(0, 0.15, 2) if rng.random() < 0.5 else rng.normal(0, 0.8, 2)
+    dip = np.exp(-((((axis - x) ** 2 + (axis[:, None] - y) ** 2) / rng.uniform(0.2, 0.7) ** 2) ** rng.uniform(1, 2)))
+    light = np.dstack([255 * (1 - rng.uniform(0.2, 0.7) * dip)] * 3).astype(np.uint8)
+    return cv2.multiply(square, cv2.resize(light, square.shape[1::-1]), scale=1 / 255)
+
+
+def worn_camera(square: Image, resolution: float, rng: Generator) -> Image:
+    """`another_camera`, now and then with dirty optics or uneven light."""
+    square = dirty_optics(square, rng) if rng.random() < 0.45 else square
+    return another_camera(shadow(square, rng) if rng.random() < 0.2 else square, resolution, rng)
 
 
 def another_camera(square: Image, resolution: float, rng: Generator) -> Image:

@@ -12,8 +12,8 @@ from appliance.protocol.vocabulary import Eye, Reason
 SIDE = 256
 CELLS = 32
 FAULTS = (Reason.BLURRED, Reason.TOO_DARK, Reason.GLARE_OR_HAZE, Reason.PARTLY_COVERED)
-# The network's output is these logits, then the disc's map, then the fovea's.
-ANSWERS = ("fundus", "poor", "left", *FAULTS)
+# The network's output is these logits, then the disc's map, then the fovea's. A format 1 bundle has no "other".
+ANSWERS = ("fundus", "poor", "left", *FAULTS, "other")
 _FOUND = 0.2
 _SURE_OF_EYE = 0.75
 _DISC_DIAMETERS_TO_FOVEA = 2.5
@@ -35,14 +35,20 @@ def locate(heat: Floats) -> tuple[Point, float]:
     return (x, y), float(heat.max())
 
 
+def _sigmoid(logits: Floats) -> Floats:
+    return 0.5 + 0.5 * np.tanh(logits / 2)
+
+
 def detect(retina: Retina, toolkit: Toolkit, findings: Findings) -> None:
-    output = 0.5 + 0.5 * np.tanh(toolkit.models["survey"](planes(retina)[None])[0] / 2)
-    answers = dict(zip(ANSWERS, output[: len(ANSWERS)].tolist(), strict=True))
+    logits, maps = np.split(toolkit.models["survey"](planes(retina)[None])[0], [-2 * CELLS**2])
+    answers = dict(zip(ANSWERS, _sigmoid(logits).tolist(), strict=False))
+    if "other" in answers:
+        findings.features["survey_other"] = float(logits[-1])
     findings.features |= {"fundus": answers["fundus"], "quality": 1 - answers["poor"]}
     findings.fault = max(FAULTS, key=answers.__getitem__)
     if max(answers["left"], 1 - answers["left"]) >= _SURE_OF_EYE:
         findings.eye = Eye.LEFT if answers["left"] > 0.5 else Eye.RIGHT
-    landmarks = map(locate, output[len(ANSWERS) :].reshape(2, CELLS, CELLS))
+    landmarks = map(locate, _sigmoid(maps).reshape(2, CELLS, CELLS))
     findings.disc, findings.fovea = (point if height >= _FOUND else None for point, height in landmarks)
     if findings.disc and findings.fovea:
         findings.disc_diameter = max(0.08, math.dist(findings.disc, findings.fovea) / _DISC_DIAMETERS_TO_FOVEA)

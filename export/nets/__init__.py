@@ -14,9 +14,9 @@ from appliance.common.errors import UserError
 from appliance.detectors.survey import planes
 from appliance.screening.onnx_model import OnnxModel
 from export.estimators.base import OPSET
-from export.extraction import retina_of
-from export.nets import grader, lesions, survey
-from export.public_data import masked_photos
+from export.extraction import NETWORKS, retina_of
+from export.nets import grader, lesions, survey, teacher
+from export.public_data import masked_photos, training_photos
 
 
 def halve(content: bytes) -> bytes:
@@ -54,19 +54,26 @@ def write_network(net: nn.Module, path: Path, data: Path) -> Path:
     return path
 
 
-def train_all(data: Path, work: Path) -> dict[str, Path]:
-    """Each network as an ONNX file in `work`. Run again, it goes on from the checkpoints there."""
+def train_all(data: Path, work: Path, steps: int | None = None) -> dict[str, Path]:
+    """Each network as an ONNX file in `work`. Run again, it goes on from the checkpoints there.
+
+    `steps` cuts every schedule short, to try the code.
+    """
     work = work.resolve()
     work.mkdir(parents=True, exist_ok=True)
-    torch.manual_seed(0)
     torch.set_flush_denormal(True)
+    paths = {name: work / f"{name}.onnx" for name in NETWORKS}
+
+    def lessons() -> list[teacher.Lesson]:
+        return teacher.teach(training_photos(data), paths["lesions"], work, steps or teacher.STEPS)
+
     trainers: dict[str, Callable[[], nn.Module]] = {
-        "lesions-idrid-only": lambda: lesions.train(data, work, one_camera=True),
-        "lesions": lambda: lesions.train(data, work),
-        "grader": lambda: grader.train(data, work),
-        "survey": lambda: survey.train(data, work),
+        "lesions": lambda: lesions.train(data, work, steps or lesions.STEPS),
+        "grader": lambda: grader.train(data, work, lessons(), steps or grader.STEPS),
+        "survey": lambda: survey.train(data, work, steps or survey.STEPS),
     }
     for name, trainer in trainers.items():
-        if not (work / f"{name}.onnx").exists():
-            write_network(trainer(), work / f"{name}.onnx", data)
-    return {name: work / f"{name}.onnx" for name in ("survey", "lesions", "grader")}
+        if not paths[name].exists():
+            torch.manual_seed(0)
+            write_network(trainer(), paths[name], data)
+    return paths

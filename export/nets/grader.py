@@ -1,145 +1,144 @@
-"""The grader: the whole photograph to four ordinal logits, ICDR 1 or more up to ICDR 4."""
+"""The grader: the whole photograph to five logits, ICDR 1 or more up to ICDR 4, and other disease."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 import timm
 import torch
-from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from appliance.common.arrays import Floats, Image
+from appliance.common.arrays import Floats
 from appliance.detectors.grader import SIDE
-from export.nets import loop, samples
-from export.public_data import childrens_photos, graded_photos, masked_photos
+from appliance.screening.fusion import sigmoid
+from export.nets import loop, pools, samples, teacher
+from export.public_data import masked_photos, training_photos
 
+STEPS = 3400
+_BATCH = 6
 _CELL = 16
-_LEVEL_WEIGHTS = torch.tensor([1.5, 1.5, 0.5, 0.5])
+_LATE_GRID = SIDE // 32
+_ANSWER_WEIGHTS = torch.tensor([1.5, 1.5, 0.6, 0.6, 0.8])
+_TEACHER_SHARE = 0.25  # of a target whose label is known; where it is not, the teacher's word stands alone
+_STAINED, _MARKED = 0.13, 0.03  # shares of the examples
 
 
 class Grader(nn.Module):
-    """`early` ends at stride 16, and `late` at 32."""
+    """A ConvNeXt-atto. `early` ends at stride 16, and `late` at 32."""
 
-    def __init__(self, early: nn.Module, late: nn.Module, early_width: int, late_width: int) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.early, self.late = early, late
-        self.lesion_cells = nn.Conv2d(early_width, 4, 1)  # for training only: ties the features to the lesions
-        self.evidence = nn.Sequential(nn.Dropout2d(0.1), nn.Conv2d(late_width, 4, 1))
-        self.extent = nn.Sequential(nn.Dropout(0.2), nn.Linear(late_width, 4))
+        net: Any = timm.create_model("convnext_atto.d2_in1k", pretrained=True, drop_path_rate=0.1)
+        self.early = nn.Sequential(net.stem, *net.stages[:3])
+        self.late = nn.Sequential(net.stages[3], net.head.norm)
+        self.evidence = nn.Sequential(nn.Dropout2d(0.1), nn.Conv2d(320, teacher.ANSWERS, 1))
+        self.extent = nn.Sequential(nn.Dropout(0.2), nn.Linear(320, teacher.ANSWERS))
+        # For training only: these tie the features to the lesions, and to what the teacher sees.
+        self.lesion_cells = nn.Conv2d(160, 4, 1)
+        self.imitation = nn.Conv2d(320, teacher.ANSWERS + teacher.COMPONENTS, 1)
         assert self.lesion_cells.bias is not None
         nn.init.constant_(self.lesion_cells.bias, -4)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.with_cells(x)[0]
+        return self._answer(self.late(self.early(x)))
 
-    def with_cells(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        x = self.early(x)
-        cells = self.lesion_cells(functional.normalize(x, dim=1) * 8)
-        x = self.late(x)
+    def with_maps(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        with loop.fast_arithmetic():
+            early = self.early(x)
+            late = self.late(early).float()
+        return (
+            self._answer(late),
+            self.lesion_cells(functional.normalize(early.float(), dim=1) * 8),
+            self.imitation(late),
+        )
+
+    def _answer(self, late: Tensor) -> Tensor:
         # One small lesion decides the low grades, and an average over the photograph would drown it.
-        strongest = self.evidence(x).flatten(2).topk(4, dim=2).values.mean(dim=2)
-        return strongest + self.extent(x.mean((2, 3))), cells
+        strongest = self.evidence(late).flatten(2).topk(4, dim=2).values.mean(dim=2)
+        logits: Tensor = strongest + self.extent(late.mean((2, 3)))
+        return logits
 
 
-class _Average(nn.Module):
-    def __init__(self, *graders: nn.Module) -> None:
-        super().__init__()
-        self.graders = nn.ModuleList(graders)
+class _Example(NamedTuple):
+    """The input, and three targets, which are NaN where unknown."""
 
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.stack([grader(x) for grader in self.graders]).mean(dim=0)
-
-
-def _convnext() -> Grader:
-    net: Any = timm.create_model("convnext_atto.d2_in1k", pretrained=True, drop_path_rate=0.1)
-    return Grader(nn.Sequential(net.stem, *net.stages[:3]), nn.Sequential(net.stages[3], net.head.norm), 160, 320)
-
-
-def _mobilenet() -> Grader:
-    stages = list(loop.backbone_stages(6))
-    return Grader(nn.Sequential(*stages[:4]), nn.Sequential(*stages[4:]), 96, 960)
+    planes: Floats
+    answers: Floats
+    cells: Floats
+    patches: Floats
 
 
 class _Examples:
-    def __init__(self, data: Path) -> None:
-        self.rng = np.random.default_rng(2)
+    def __init__(self, data: Path, lessons: list[teacher.Lesson]) -> None:
+        self.rng, self.lessons, photos = np.random.default_rng(2), lessons, training_photos(data)
         marked = [samples.load(photo, 2 * SIDE, masks=True) for photo in masked_photos(data) if photo.role == "nets"]
         self.stains = [samples.stain(sample, SIDE) for sample in marked]
         self.marked = [samples.load(sample.photo, 640, masks=True) for sample in marked]
-        self.graded: dict[str, list[samples.Sample]] = {}
-        for photo in graded_photos(data) + childrens_photos(data):
-            if photo.role == "nets":
-                side = SIDE if photo.camera == "deepdrid" else 640
-                self.graded.setdefault(f"{photo.camera} {min(photo.grade, 2)}", []).append(samples.load(photo, side))
+        self.graded = [samples.load(photo, SIDE if photo.camera == "deepdrid" else 640) for photo in photos]
+        self.odds, self.healthy_odds = pools.chances(photos), pools.chances(photos, pools.HEALTHY)
 
-    def draw(self) -> tuple[Floats, Floats, Floats]:
-        """Input planes, ordinal targets and lesion cells; NaN where unknown."""
-        rng = self.rng
-        # Each camera has the same share of healthy eyes, so that the camera says nothing of the grade.
-        shares = {
-            "idrid 0": 15,
-            "idrid 1": 2,
-            "idrid 2": 13,
-            "deepdrid 0": 21,
-            "deepdrid 1": 6,
-            "deepdrid 2": 22,
-            "chase 0": 2,
-            "stained": 15,
-            "marked": 4,
-        }
-        kind = rng.choice(list(shares), p=np.array(list(shares.values())) / 100)
-        source = rng.choice(["idrid 0", "deepdrid 0", "chase 0"], p=[0.4, 0.45, 0.15]) if kind == "stained" else kind
-        pool = self.marked if kind == "marked" else self.graded[source]
-        sample = pool[rng.integers(len(pool))]
-        if kind == "stained":
-            sample = samples.with_stain(sample, *_some_of(*self.stains[rng.integers(len(self.stains))], rng), rng)
-        retina, lesions = samples.random_view(sample, SIDE, rng, zoom=(0.92, 1.12))
+    def draw(self) -> _Example:
+        rng, chance = self.rng, self.rng.random()
+        if chance < _MARKED:
+            return self._with_masks(self.marked[rng.integers(len(self.marked))])
+        if chance < _MARKED + _STAINED:
+            stain = samples.thinned(self.stains[rng.integers(len(self.stains))], 40, rng)
+            return self._with_masks(samples.with_stain(self.graded[pools.draw(self.healthy_odds, rng)], stain, rng))
+        index = pools.draw(self.odds, rng)
+        sample, lesson = self.graded[index], self.lessons[index]
+        view = self._view(sample)
+        labels, taught = pools.answers(sample.photo), sigmoid(lesson.logits)
+        answers = np.where(np.isnan(labels), taught, (1 - _TEACHER_SHARE) * labels + _TEACHER_SHARE * taught)
+        cells = np.full((4, SIDE // _CELL, SIDE // _CELL), 0 if sample.photo.grades == (0, 0) else np.nan)
+        return _Example(view.retina.lesion_planes(SIDE), answers, cells, _posed(lesson, view, len(sample.square)))
+
+    def _view(self, sample: samples.Sample) -> samples.View:
+        wide_or_narrow = self.rng.random() < 0.15
+        return samples.random_view(sample, SIDE, self.rng, zoom=(0.7, 1.25) if wide_or_narrow else (0.92, 1.1))
+
+    def _with_masks(self, sample: samples.Sample) -> _Example:
+        retina, lesions, _ = self._view(sample)
         area = cv2.resize(lesions.astype(np.float32), None, fx=1 / _CELL, fy=1 / _CELL, interpolation=cv2.INTER_AREA)
         pixels = area.transpose(2, 0, 1) * _CELL**2 / 255
-        cells = np.minimum(pixels / 3, 1)
-        if sample.lesions is None:
-            levels = (sample.photo.grade > np.arange(4)).astype(np.float32)
-            cells[:] = np.nan if sample.photo.grade else 0
-        else:
-            levels = _levels_shown(pixels.sum(axis=(1, 2)))
-        return retina.lesion_planes(SIDE), levels, cells
+        untaught = np.full((teacher.ANSWERS + teacher.COMPONENTS, _LATE_GRID, _LATE_GRID), np.nan)
+        shown = _answers_shown(pixels.sum(axis=(1, 2)))
+        return _Example(retina.lesion_planes(SIDE), shown, np.minimum(pixels / 3, 1), untaught)
 
 
-def _some_of(ratio: Image, lesions: Image, rng: Generator) -> tuple[Image, Image]:
-    """A stain thinned to a few regions, since early disease is what is hard to see."""
-    regions = (rng.random((6, 6)) < rng.uniform(0.1, 0.7)).astype(np.uint8)
-    keep = cv2.resize(regions, ratio.shape[:2], interpolation=cv2.INTER_NEAREST)[..., None]
-    return np.where(keep, ratio, ratio[0, 0]), lesions * keep
-
-
-def _levels_shown(pixels: Floats) -> Floats:
-    """What masks alone say of the grade: anything more than microaneurysms is moderate DR."""
-    any_dr = 1 if pixels.sum() > 15 else np.nan
-    beyond_microaneurysms = pixels[1:].sum()
-    referable = 1 if beyond_microaneurysms > 40 else 0 if beyond_microaneurysms < 2 else np.nan
-    return np.array([any_dr, referable, 0 if pixels[1] < 300 else np.nan, np.nan], np.float32)
-
-
-def _fit(net: Grader, examples: _Examples, steps: int, batch: int, rate: float, checkpoint: Path) -> nn.Module:
-    def loss_at(step: int) -> Tensor:
-        planes, levels, cells = zip(*(examples.draw() for _ in range(batch)), strict=True)
-        logits, found = net.with_cells(loop.as_batch(planes))
-        targets = torch.from_numpy(np.stack(levels)) * 0.96 + 0.02  # graders disagree
-        grading = sum(
-            weight * loop.known_loss(logits[:, level], targets[:, level]) for level, weight in enumerate(_LEVEL_WEIGHTS)
-        )
-        return grading / 4 + 12 * loop.known_loss(found, torch.from_numpy(np.stack(cells)))
-
-    return loop.train(net, loss_at, steps, rate, checkpoint)
-
-
-def train(data: Path, work: Path) -> nn.Module:
-    """Two unlike networks, which make different mistakes."""
-    examples = _Examples(data)
-    return _Average(
-        _fit(_convnext(), examples, 2400, 6, 2.5e-4, work / "grader-convnext.pt"),
-        _fit(_mobilenet(), examples, 2400, 8, 7e-4, work / "grader-mobilenet.pt"),
+def _posed(lesson: teacher.Lesson, view: samples.View, source_side: int) -> Floats:
+    """The teacher's patches, turned as the view is."""
+    to_patches, from_patches = (
+        np.array([[scale, 0, (scale - 1) / 2], [0, scale, (scale - 1) / 2], [0, 0, 1]])
+        for scale in (teacher.GRID / SIDE, source_side / teacher.GRID)
     )
+    pose = (to_patches @ np.vstack([view.pose, (0, 0, 1)]) @ from_patches)[:2]
+    layers = np.stack([cv2.warpAffine(layer, pose, layer.shape) for layer in lesson.patches.transpose(2, 0, 1)])
+    coarse = layers.reshape(-1, _LATE_GRID, 2, _LATE_GRID, 2).mean(axis=(2, 4))
+    return np.where(view.retina.mask(_LATE_GRID) > 0, coarse, np.nan)
+
+
+def _answers_shown(pixels: Floats) -> Floats:
+    """What masks alone say of the grade: anything more than microaneurysms is moderate DR."""
+    any_dr = 1 if pixels.sum() > 8 else np.nan
+    beyond_microaneurysms = pixels[1:].sum()
+    referable = 1 if beyond_microaneurysms > 25 else 0 if beyond_microaneurysms < 2 and pixels[0] < 25 else np.nan
+    severe = 0 if pixels[1] < 300 else np.nan
+    return np.array([any_dr, referable, severe, severe, severe])
+
+
+def train(data: Path, work: Path, lessons: list[teacher.Lesson], steps: int = STEPS) -> nn.Module:
+    net, examples = Grader(), _Examples(data, lessons)
+
+    def loss_at(step: int) -> Tensor:
+        planes, *wanted = zip(*(examples.draw() for _ in range(_BATCH)), strict=True)
+        answers, cells, patches = (torch.from_numpy(np.stack(own)).float() for own in wanted)
+        logits, found, imitated = net.with_maps(loop.as_batch(planes))
+        grading = loop.known_loss(logits, answers * 0.98 + 0.01, _ANSWER_WEIGHTS)
+        apart = functional.smooth_l1_loss(imitated, patches.nan_to_num(), reduction="none") * ~patches.isnan()
+        imitating = apart[:, : teacher.ANSWERS].mean() + 2 * apart[:, teacher.ANSWERS :].mean()
+        loss: Tensor = grading + 12 * loop.known_loss(found, cells) + imitating
+        return loss
+
+    return loop.train(net, loss_at, steps, 4e-4, work / "grader.pt")

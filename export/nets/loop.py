@@ -1,4 +1,4 @@
-"""The training loop that the three networks share."""
+"""The training loop that the networks share."""
 
 import logging
 import math
@@ -26,17 +26,26 @@ def as_batch(planes: Sequence[Any]) -> Tensor:
     return torch.stack([torch.from_numpy(plane) for plane in planes]).contiguous(memory_format=torch.channels_last)
 
 
-def known_loss(logits: Tensor, targets: Tensor) -> Tensor:
+def fast_arithmetic() -> Any:
+    """bfloat16, where the processor has it; elsewhere it is slower than single precision."""
+    return torch.autocast("cpu", enabled=torch.cpu.get_capabilities().get("avx512_bf16", False))
+
+
+def save(state: Any, path: Path) -> None:
+    partial = path.with_suffix(".partial")
+    torch.save(state, partial)
+    partial.replace(path)
+
+
+def known_loss(logits: Tensor, targets: Tensor, weights: Tensor | float = 1.0) -> Tensor:
     """Cross-entropy over the targets that are known; NaN marks the others."""
     known = ~targets.isnan()
     return (
-        nn.functional.binary_cross_entropy_with_logits(logits, targets.nan_to_num(), reduction="none") * known
+        nn.functional.binary_cross_entropy_with_logits(logits, targets.nan_to_num(), reduction="none") * known * weights
     ).mean()
 
 
-def train(
-    net: nn.Module, loss_at: Callable[[int], Tensor], steps: int, rate: float, checkpoint: Path, stop: int | None = None
-) -> nn.Module:
+def train(net: nn.Module, loss_at: Callable[[int], Tensor], steps: int, rate: float, checkpoint: Path) -> nn.Module:
     """AdamW on a cosine schedule of `steps`, resumed from `checkpoint`. Returns the weights' moving average."""
     net.to(memory_format=torch.channels_last)
     for layer in net.modules():
@@ -46,13 +55,13 @@ def train(
     average = AveragedModel(net, multi_avg_fn=get_ema_multi_avg_fn(1 - min(0.5, 20 / steps)), use_buffers=True)
     optimiser = torch.optim.AdamW(net.parameters(), rate, weight_decay=0.03, fused=True)
     parts: dict[str, Any] = {"net": net, "average": average, "optimiser": optimiser}
-    start, losses, stop = 0, [], stop or steps
+    start, losses = 0, []
     if checkpoint.exists():
         state = torch.load(checkpoint, weights_only=True)
         start = state["step"]
         for name, part in parts.items():
             part.load_state_dict(state[name])
-    for step in range(start, stop):
+    for step in range(start, steps):
         optimiser.param_groups[0]["lr"] = rate * min(1, (step + 1) / 60) * (1 + math.cos(math.pi * step / steps)) / 2
         loss = loss_at(step)
         optimiser.zero_grad()
@@ -61,10 +70,8 @@ def train(
         optimiser.step()
         average.update_parameters(net)
         losses.append(loss.item())
-        if (step + 1) % _CHECKPOINT_EVERY == 0 or step + 1 == stop:
-            partial = checkpoint.with_suffix(".partial")
-            torch.save({"step": step + 1} | {name: part.state_dict() for name, part in parts.items()}, partial)
-            partial.replace(checkpoint)
+        if (step + 1) % _CHECKPOINT_EVERY == 0 or step + 1 == steps:
+            save({"step": step + 1} | {name: part.state_dict() for name, part in parts.items()}, checkpoint)
             log.info("%s: step %d of %d, loss %.4f", checkpoint.stem, step + 1, steps, sum(losses) / len(losses))
             losses.clear()
     return average.module.eval()
