@@ -8,7 +8,7 @@ from sqlalchemy import Engine, delete, func, insert, select
 
 from appliance.common.backup_zip import pack, unpack
 from appliance.common.errors import UserError
-from hub import acl
+from hub import acl, ingest, log
 from hub import tables as t
 from hub.database import SQLITE_FILE, Database, migrate, sqlite_engine
 
@@ -17,8 +17,9 @@ def _copy(source: Engine, target: Engine) -> None:
     with source.connect() as reading, target.execution_options(writes=True).begin() as writing:
         if source.dialect.name == "postgresql":
             reading.execution_options(isolation_level="REPEATABLE READ")
-        for table in t.metadata.sorted_tables:
+        for table in reversed(t.metadata.sorted_tables):
             writing.execute(delete(table))
+        for table in t.metadata.sorted_tables:
             for rows in reading.execute(select(table).execution_options(yield_per=2000)).mappings().partitions():
                 writing.execute(insert(table), list(map(dict, rows)))
             if target.dialect.name == "postgresql" and "n" in table.c:
@@ -33,6 +34,7 @@ def back_up(database: Database, out: BinaryIO) -> None:
         _copy(database.engine, snapshot)
         snapshot.dispose()
         pack(out, Path(scratch, SQLITE_FILE), database.folder, ("images", "bundles"))
+    log.record(database, log.COMMAND_LINE, "made a backup")
 
 
 def restore(database: Database, source: BinaryIO) -> None:
@@ -43,4 +45,6 @@ def restore(database: Database, source: BinaryIO) -> None:
         migrate(snapshot)
         _copy(snapshot, database.engine)
         snapshot.dispose()
+    log.record(database, log.COMMAND_LINE, "restored a backup")
+    ingest.catch_up(database)
     acl.write_mosquitto_files(database)

@@ -31,11 +31,13 @@ def _open(path: Path | None) -> "Iterator[Database]":
     from appliance.common.settings import load
     from hub.config import HubConfig
     from hub.database import Database
+    from hub.ingest import catch_up
 
     config = load(HubConfig, path or INSTALLED) if path or INSTALLED.exists() else HubConfig()
     with acting_as_owner(config.data_dir):
         database = Database(config)
         try:
+            catch_up(database)
             yield database
         finally:
             database.engine.dispose()
@@ -108,7 +110,7 @@ def add(
 
     password = typer.prompt("Password", hide_input=True, confirmation_prompt=True) if ask else secrets.token_urlsafe(12)
     with _open(config) as database:
-        accounts.set_user(database, name, password, doctor or not manager, manager)
+        accounts.set_user(database, name, password, doctor, manager)
     print(f"username {name}" + ("" if ask else f"\npassword {password}"))
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
@@ -39,6 +40,7 @@ class Expected(Settings):
 class HubConfig(Settings):
     data_dir: Location = Field(Path("fundusbox-hub-data"), validate_default=True)
     database: str | None = Field(None, pattern=r"^postgresql://", repr=False)
+    time_zone: ZoneInfo | None = None  # None is the machine's own
     web: Web = Web()
     broker: EmbeddedBroker = EmbeddedBroker()
     mqtt: Broker | None = None

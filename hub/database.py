@@ -1,21 +1,23 @@
 """The hub's database, SQLite or PostgreSQL, and its folder of files."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import Connection, Engine, Executable, Table, create_engine, event, make_url, text
+from sqlalchemy import Connection, Engine, Executable, Table, create_engine, event, make_url, select, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import OperationalError
 
 from appliance.common.errors import UserError
 from hub.config import HubConfig
+from hub.tables import appliances
 
 SQLITE_FILE = "hub.db"
+T = TypeVar("T")
 
 
 def sqlite_engine(path: Path) -> Engine:
@@ -32,21 +34,24 @@ def sqlite_engine(path: Path) -> Engine:
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
+        options = connection.get_execution_options()
+        # A migration rebuilds tables, and dropping the old one must not cascade.
+        connection.exec_driver_sql(f"PRAGMA foreign_keys={not options.get('migrates')}")
         # A writer takes the lock first, which does for SQLite what FOR UPDATE does for PostgreSQL.
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if options.get("writes") else "BEGIN")
 
     return engine
 
 
-def migrate(engine: Engine) -> None:
+def migrate(engine: Engine, to: str = "head") -> None:
     settings = Config()
     settings.set_main_option("script_location", "hub:migrations")
-    with engine.execution_options(writes=True).begin() as connection:
+    with engine.execution_options(writes=True, migrates=True).begin() as connection:
         if engine.dialect.name == "postgresql":
             connection.execute(text("SELECT pg_advisory_xact_lock(8760)"))  # two hubs may start at once
         settings.attributes["connection"] = connection
         try:
-            command.upgrade(settings, "head")
+            command.upgrade(settings, to)
         except CommandError as error:
             raise UserError(f"the database was written by a newer fundusbox; upgrade this one ({error})") from error
 
@@ -54,6 +59,26 @@ def migrate(engine: Engine) -> None:
 def upsert(connection: Connection, table: Table) -> Any:
     """An INSERT that can be given an ON CONFLICT clause."""
     return (postgresql if connection.dialect.name == "postgresql" else sqlite).insert(table)
+
+
+def put(connection: Connection, table: Table, rows: list[dict[str, Any]], keep: Iterable[str] = ()) -> None:
+    """Insert the rows, or replace those with the same primary key, but for the columns to `keep`."""
+    if rows:
+        statement, key = upsert(connection, table), table.primary_key.columns.keys()
+        replaced = {name: statement.excluded[name] for name in rows[0] if name not in (*key, *keep)}
+        connection.execute(statement.on_conflict_do_update(index_elements=key, set_=replaced), rows)
+
+
+def in_parts(values: Iterable[T], size: int = 5000) -> Iterator[list[T]]:
+    """A statement takes only so many parameters."""
+    listed = list(values)
+    return (listed[start : start + size] for start in range(0, len(listed), size))
+
+
+def lock_clinics(connection: Connection, names: Iterable[str]) -> dict[str, Any]:
+    """Their rows, by name. Whoever changes a clinic's records calls this first, so hub processes work side by side."""
+    query = select(appliances).where(appliances.c.name.in_(set(names))).order_by(appliances.c.name)
+    return {row.name: row for row in connection.execute(query.with_for_update(key_share=True))}
 
 
 class Database:
@@ -87,6 +112,12 @@ class Database:
     def run(self, statement: Executable) -> int:
         with self.write() as connection:
             return connection.execute(statement).rowcount
+
+    def scrub(self) -> None:
+        """After an erasure: SQLite's write-ahead log still holds the old pages."""
+        if self.engine.dialect.name == "sqlite":
+            with closing(self.engine.raw_connection()) as connection:
+                connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     def image_path(self, verdict: str) -> Path:
         return self.images / verdict[:2] / f"{verdict}.jpg"

@@ -12,8 +12,9 @@ from sqlalchemy import select, update
 from appliance.common.errors import UserError
 from appliance.common.files import write_durably
 from appliance.protocol.messages import DeviceName
+from hub import log
 from hub.config import HubConfig
-from hub.database import Database, upsert
+from hub.database import Database, put
 from hub.tables import appliances
 
 # Each hub process logs in under its own name. No appliance can have one with an @ in it.
@@ -60,17 +61,16 @@ def enrol(database: Database, name: str, observer: bool = False) -> str:
     secret = secrets.token_urlsafe(32)
     values = {"secret_hash": hash_secret(secret), "observer": observer, "revoked": False}
     with database.write() as connection:
-        connection.execute(
-            upsert(connection, appliances)
-            .values(name=name, **values)
-            .on_conflict_do_update(index_elements=["name"], set_=values)
-        )
+        put(connection, appliances, [{"name": name, **values}])
+        log.note(connection, log.COMMAND_LINE, "enrolled", name + ", an observer" * observer)
     return secret
 
 
 def revoke(database: Database, name: str) -> None:
-    if not database.run(update(appliances).where(appliances.c.name == name).values(revoked=True)):
-        raise UserError(f"{name} is not enrolled")
+    with database.write() as connection:
+        if not connection.execute(update(appliances).where(appliances.c.name == name).values(revoked=True)).rowcount:
+            raise UserError(f"{name} is not enrolled")
+        log.note(connection, log.COMMAND_LINE, "revoked", name)
 
 
 def kit(config: HubConfig, name: str, secret: str) -> dict[str, bytes]:

@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Row, Select, delete, func, insert, or_, select, update
+from sqlalchemy import Row, Select, func, insert, or_, select, update
 
-from appliance.common.times import DAY
 from appliance.protocol.messages import Review
-from appliance.protocol.vocabulary import Outcome, WhySent
 from hub import orders
 from hub import tables as t
 from hub.accounts import note_access
-from hub.database import Database
+from hub.database import Database, lock_clinics
+from hub.programme.settling import settle_grades
 
 SAW_MODEL = "saw the model's verdict"
 _HELD_FOR = 600  # seconds for which an opened case is not handed to another doctor
@@ -101,6 +100,7 @@ def save_grade(
 ) -> None:
     """`after` is the latest grade that the doctor had on screen. Earlier grades are kept."""
     with database.write() as connection:
+        lock_clinics(connection, connection.scalars(select(t.cases.c.device).where(t.cases.c.id == verdict)).all())
         case = connection.execute(select(t.cases).where(t.cases.c.id == verdict).with_for_update()).one()
         if case.grade != after:
             raise GradedMeanwhile
@@ -116,17 +116,6 @@ def save_grade(
             insert(t.grades).values(at=at, saw_model=saw_model, **fields).returning(t.grades.c.n)
         )
         connection.execute(update(t.cases).where(t.cases.c.id == verdict).values(grade=latest))
-        connection.execute(delete(t.audits).where(t.audits.c.verdict == verdict))
-        if (
-            case.why in (WhySent.AUDIT, WhySent.SHADOW)
-            and case.outcome in (Outcome.ROUTINE, Outcome.REFER)
-            and grade is not None
-        ):
-            agreed = review.referable == (case.outcome == Outcome.REFER)
-            connection.execute(
-                insert(t.audits).values(
-                    verdict=verdict, device=case.device, day=int(case.captured // DAY), agreed=int(agreed)
-                )
-            )
         orders.add(connection, case.device, review, verdict)
         note_access(connection, doctor, "graded", verdict)
+        settle_grades(connection, case.device, [verdict])

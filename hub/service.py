@@ -15,45 +15,38 @@ from appliance.common.systemd import notify_systemd
 from appliance.protocol.messages import FROM_APPLIANCE, Status, topic
 from hub import acl, enrolment, ingest, orders, uploads
 from hub.broker import embedded_broker
-from hub.database import Database, upsert
+from hub.database import Database, put
+from hub.ingest.turns import Turns
 from hub.tables import meta
 from hub.web.app import create_app
 
 log = logging.getLogger(__name__)
-_BATCH = 2000
 
 
 def new_epoch(database: Database) -> None:
     with database.write() as connection:
-        value = {"value": orders.new_id()}
-        connection.execute(
-            upsert(connection, meta)
-            .values(key="epoch", **value)
-            .on_conflict_do_update(index_elements=["key"], set_=value)
-        )
+        put(connection, meta, [{"key": "epoch", "value": orders.new_id()}])
 
 
-def _next_batch(events: Events) -> list[Received]:
-    batch: list[Received] = []
+def _gather(events: Events, turns: Turns) -> None:
     with suppress(queue.Empty):
-        event = events.get(timeout=0.5)
-        time.sleep(0.02)  # lets a burst gather into one commit
+        event = events.get(timeout=0 if turns else 0.5)
+        time.sleep(0 if turns else 0.02)  # lets a burst gather into one commit
         while True:
             if isinstance(event, Received):
-                batch.append(event)
-            if len(batch) >= _BATCH:
-                break
+                turns.add(event)
             event = events.get_nowait()
-    return batch
 
 
 def _exchange(database: Database, connection: Connection, events: Events, stop: threading.Event) -> None:
     # Hub processes share the sequenced topics. A shared subscription gets no retained message, so not the status.
     share = "$share/hub/" if connection.version == MQTTProtocolVersion.MQTTv5 else ""
     connection.subscribe([("" if kind == Status.kind else share) + topic("+", kind) for kind in FROM_APPLIANCE])
+    turns = Turns()
     while not stop.is_set() and not connection.lost.is_set():
         notify_systemd("WATCHDOG=1")
-        if batch := _next_batch(events):
+        _gather(events, turns)
+        if batch := turns.next_batch():
             for device, receipt in ingest.store_batch(database, batch):
                 connection.publish(topic(device, receipt.kind), receipt.model_dump_json(), qos=0)
         for device, kind, payload in orders.take_due(database):

@@ -11,7 +11,7 @@ from appliance.common.errors import UserError
 from appliance.protocol.messages import Verdict
 from hub import tables as t
 from hub.database import Database
-from hub.results import Result
+from hub.programme.search import Result
 
 _VERDICT_FIELDS = (
     "id",

@@ -1,21 +1,24 @@
 """The hub's web application, with its login."""
 
-from typing import Annotated
+import re
+from typing import Annotated, Any
 
-from fastapi import APIRouter, FastAPI, Form, Request, Response
+from fastapi import APIRouter, FastAPI, Form, Query, Request, Response
 from fastapi.exception_handlers import http_exception_handler
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import RedirectResponse
+from fastapi.responses import JSONResponse, RedirectResponse
 from sqlalchemy import literal, select
 from starlette.exceptions import HTTPException
 
 from appliance.common.serving import new_web_app
+from appliance.common.times import DAY
 from hub import accounts
 from hub.database import Database
 from hub.web import api, doctor, manager
-from hub.web.access import COOKIE, Db, Person, render
+from hub.web.access import COOKIE, Db, Person, address_of, render, wants_json
 
 _MAX_BODY = 1024 * 1024
+_BROWSER_COOKIE = "fundusbox_browser"
 router = APIRouter()
 
 
@@ -25,24 +28,48 @@ def health(database: Db) -> dict[str, bool]:
     return {"ok": True}
 
 
+def _local_path(target: str) -> str:
+    """Where a login may lead: never to another site."""
+    return target if re.fullmatch(r"/(?![/\\])[!-~]*", target) else "/"
+
+
 @router.get("/login")
-def login_page() -> Response:
-    return render("login.html", None)
+def login_page(target: Annotated[str, Query(alias="next")] = "/") -> Response:
+    return render("login.html", None, target=_local_path(target))
 
 
 @router.post("/login")
-def log_in(request: Request, database: Db, name: Annotated[str, Form()], password: Annotated[str, Form()]) -> Response:
+def log_in(
+    request: Request,
+    database: Db,
+    name: Annotated[str, Form()],
+    password: Annotated[str, Form()],
+    target: Annotated[str, Form(alias="next")] = "/",
+) -> Response:
+    known = request.cookies.get(_BROWSER_COOKIE, "")
     try:
-        token = accounts.log_in(database, name, password, request.client.host if request.client else "")
+        login = accounts.log_in(database, name, password, address_of(request), known)
+        status, problem = 401, "Wrong name or password."
     except accounts.TooManyAttempts:
-        return render("login.html", None, 429, problem="Too many attempts. Wait 15 minutes.")
-    if token is None:
-        return render("login.html", None, 401, problem="Wrong name or password.")
-    response = RedirectResponse("/", 303)
-    response.set_cookie(
-        COOKIE, token, accounts.SESSION_SECONDS, httponly=True, samesite="strict", secure=request.url.scheme == "https"
+        login, status, problem = None, 429, "Too many attempts from here. Wait 15 minutes."
+    if login is None:
+        if wants_json(request):
+            raise HTTPException(status, problem)
+        return render("login.html", None, status, problem=problem, name=name, target=_local_path(target))
+    user = accounts.user_of(database, login.token)
+    response = (
+        JSONResponse(session(user)) if user and wants_json(request) else RedirectResponse(_local_path(target), 303)
     )
+    # Lax, so that a link in a mail finds its reader logged in. No GET changes a record.
+    options: dict[str, Any] = {"httponly": True, "samesite": "lax", "secure": request.url.scheme == "https"}
+    response.set_cookie(COOKIE, login.token, accounts.SESSION_SECONDS, **options)
+    response.set_cookie(_BROWSER_COOKIE, login.browser, 365 * DAY, path="/login", **options)
     return response
+
+
+@router.get("/session")
+def session(user: Person) -> dict[str, str]:
+    return {"name": user.name, "csrf": user.csrf}
 
 
 @router.post("/logout")
@@ -63,9 +90,9 @@ async def _explain(request: Request, error: Exception) -> Response:
         problem = error.errors()[0]
         error = HTTPException(422, f"{problem['loc'][-1]}: {problem['msg']}")
     assert isinstance(error, HTTPException)
-    if error.status_code < 400 or request.url.path.startswith("/api/"):
+    if error.status_code < 400 or wants_json(request):
         return await http_exception_handler(request, error)
-    return render("problem.html", None, error.status_code, problem=error.detail)
+    return render("problem.html", getattr(request.state, "user", None), error.status_code, problem=error.detail)
 
 
 def create_app(database: Database) -> FastAPI:

@@ -9,9 +9,12 @@ from sqlalchemy import select
 
 from appliance.protocol.messages import Visit
 from appliance.protocol.vocabulary import Outcome
-from hub import fhir, programme, results, sheets
+from hub import sheets
 from hub import tables as t
-from hub.results import Search
+from hub.programme import fhir
+from hub.programme import search as results
+from hub.programme import sites as programme
+from hub.programme.search import Search
 from hub.web.access import Db, Manager, note, render
 
 router = APIRouter()

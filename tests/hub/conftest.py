@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 from fastapi.testclient import TestClient
 
@@ -9,12 +11,22 @@ from tests.support.records import PASSWORD
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
-def new_database(request, tmp_path):
-    made = []
+def new_config(request, tmp_path):
+    numbers = itertools.count()
 
     def make():
         url = request.getfixturevalue("postgres")() if request.param == "postgresql" else None
-        made.append(Database(HubConfig(data_dir=tmp_path / f"hub{len(made)}", database=url)))
+        return HubConfig(data_dir=tmp_path / f"hub{next(numbers)}", database=url, time_zone="UTC")
+
+    return make
+
+
+@pytest.fixture
+def new_database(new_config):
+    made = []
+
+    def make(config=None):
+        made.append(Database(config or new_config()))
         return made[-1]
 
     yield make

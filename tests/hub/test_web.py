@@ -23,7 +23,7 @@ def test_nothing_but_login_and_health_answers_a_stranger(database, client):
     for route in (route for module in (app, api, doctor, manager) for route in module.router.routes):
         path = route.path.format(verdict=an_id(1), device="clinic-a", digest="0" * 64)
         answer = stranger.request(next(iter(route.methods)), path)
-        if not (answer.status_code == 401 or answer.headers.get("location") == "/login"):
+        if not (answer.status_code == 401 or answer.headers.get("location", "").startswith("/login")):
             open_paths.add(route.path)
     assert open_paths == {"/login", "/health"}
     assert stranger.get("/openapi.json").status_code == 404
@@ -77,7 +77,7 @@ def test_an_upload_resumes_and_is_checked_by_hash(database, client):
 
 
 def test_the_worklist_goes_by_priority_then_age_and_marks_the_overdue(database, client, monkeypatch):
-    monkeypatch.setattr(ingest, "EARLIEST_PLAUSIBLE", 0)
+    monkeypatch.setattr("hub.programme.periods.EARLIEST_PLAUSIBLE", 0)
     old = datetime.now(UTC) - timedelta(days=15)
     at_hub(
         database,

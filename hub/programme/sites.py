@@ -73,7 +73,7 @@ def _tally(database: Database, by: Any, days: int, device: str | None) -> dict[A
     found = []
     for table, figures in (
         (t.daily, [func.sum(t.daily.c[outcome]).label(outcome.value) for outcome in Outcome]),
-        (t.audits, [func.sum(t.audits.c.agreed), func.count()]),
+        (t.audits, [func.count().filter(t.audits.c.agreed), func.count()]),
     ):
         query = (
             select(by(table).label("key"), *figures).where(table.c.day > int(time.time() // DAY) - days).group_by("key")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from appliance.protocol.vocabulary import GRADE_NAMES, NOT_A_DEVICE, Eye, Outcome, Reason
-from hub.results import Result
+from hub.programme.search import Result
 
 _LOINC, _SNOMED = "http://loinc.org", "http://snomed.info/sct"
 _ABSENT = "http://terminology.hl7.org/CodeSystem/data-absent-reason"

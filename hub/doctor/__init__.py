@@ -1,0 +1,1 @@
+"""The doctors' work: cases, their images and their grades."""

@@ -1,0 +1,146 @@
+"""Stores verdicts, and what later changes them: a new filing, or an image sent after all. Any order will do."""
+
+import time
+from collections import Counter, defaultdict
+from typing import Any
+
+from sqlalchemy import Connection, delete, select, update
+
+from appliance.common.times import DAY
+from appliance.protocol.messages import Filing, Image, Verdict
+from appliance.protocol.vocabulary import Outcome, Reason
+from hub import tables as t
+from hub.database import put, upsert
+from hub.doctor import cases
+from hub.programme.periods import believed
+from hub.programme.settling import VisitKey, settle_photographs
+
+_REFERS_MILD = {Reason.ANY_DR: True, Reason.MILD_DR: False}
+
+
+def _filing_columns(verdict: Verdict) -> dict[str, Any]:
+    names = verdict.identifiers
+    return {
+        "patient": verdict.patient,
+        "visit": verdict.visit,
+        "eye": verdict.eye.value,
+        "patient_number": names and names.patient_id,
+        "accession": names and names.accession,
+        "why": verdict.sent and verdict.sent.why.value,
+        "chance": verdict.sent and verdict.sent.chance,
+        "body": verdict.model_dump_json(),
+    }
+
+
+def _row(verdict: Verdict, now: float) -> dict[str, Any]:
+    return _filing_columns(verdict) | {
+        "id": verdict.id,
+        "device": verdict.device,
+        "captured": believed(verdict.captured_at, now, old=verdict.archive),
+        "outcome": verdict.outcome.value,
+        "result": verdict.outcome.value,
+        "reason": verdict.reason.value,
+        "grade": verdict.grade,
+        "oedema_risk": verdict.oedema_risk,
+        "referable_score": verdict.scores and verdict.scores.referable,
+        "bundle": verdict.bundle,
+        "twin_of": verdict.twin_of,
+        "replaces": verdict.replaces,
+        "archive": verdict.archive,
+        "withdrawn": False,
+    }
+
+
+def store(connection: Connection, verdicts: list[Verdict], amendments: list[Filing | Image]) -> set[VisitKey]:
+    """Returns the visits that gained or lost a photograph."""
+    new = _insert(connection, verdicts)
+    _hold(connection, amendments)
+    touched = {(str(verdict.device), verdict.visit) for verdict in new if verdict.visit}
+    subjects = {(one.device, one.id) for one in new} | {(one.device, one.verdict) for one in amendments}
+    return touched | _amend(connection, subjects) if subjects else touched
+
+
+def _insert(connection: Connection, verdicts: list[Verdict]) -> list[Verdict]:
+    by_id, now = {verdict.id: verdict for verdict in verdicts}, time.time()
+    if by_id:
+        for known in connection.scalars(select(t.verdicts.c.id).where(t.verdicts.c.id.in_(by_id))):
+            del by_id[known]
+    if not by_id:
+        return []
+    new, rows = list(by_id.values()), [_row(verdict, now) for verdict in by_id.values()]
+    connection.execute(upsert(connection, t.verdicts).on_conflict_do_nothing(), rows)
+    if sent := [(verdict, row["captured"]) for verdict, row in zip(new, rows, strict=True) if verdict.sent]:
+        cases.add(connection, sent)
+    _tally(connection, rows)
+    # Version 0.1.0 does not state its `refer_at`, but what it does with mild disease shows it.
+    shown = {verdict.device: _REFERS_MILD[verdict.reason] for verdict in new if verdict.reason in _REFERS_MILD}
+    for mild in set(shown.values()):
+        names = t.appliances.c.name.in_([device for device in shown if shown[device] == mild])
+        connection.execute(update(t.appliances).where(names).values(refers_mild=mild))
+    return new
+
+
+def _tally(connection: Connection, rows: list[dict[str, Any]]) -> None:
+    counts: dict[tuple[str, int], Counter[str]] = defaultdict(Counter)
+    for row in rows:
+        if not (row["archive"] or row["twin_of"]):
+            counts[row["device"], int(row["captured"] // DAY)][row["outcome"]] += 1
+    if counts:
+        statement, outcomes = upsert(connection, t.daily), [outcome.value for outcome in Outcome]
+        summed = {outcome: t.daily.c[outcome] + statement.excluded[outcome] for outcome in outcomes}
+        tallies = [
+            {"device": device, "day": day} | {outcome: own[outcome] for outcome in outcomes}
+            for (device, day), own in counts.items()
+        ]
+        connection.execute(statement.on_conflict_do_update(index_elements=["device", "day"], set_=summed), tallies)
+
+
+def _hold(connection: Connection, amendments: list[Filing | Image]) -> None:
+    for one in amendments:
+        key = {"device": one.device, "verdict": one.verdict, "kind": one.kind}
+        if isinstance(one, Filing) and (body := connection.scalar(select(t.amendments.c.body).filter_by(**key))):
+            held = Filing.model_validate_json(body)
+            if held.stream == one.stream and held.revision >= one.revision:
+                continue
+        put(connection, t.amendments, [key | {"body": one.model_dump_json(), "patient": getattr(one, "patient", None)}])
+
+
+def _amend(connection: Connection, subjects: set[tuple[str | None, str]]) -> set[VisitKey]:
+    held, verdicts = t.amendments.c, t.verdicts.c
+    query = select(t.amendments).where(
+        held.device.in_({device for device, _ in subjects}), held.verdict.in_({own for _, own in subjects})
+    )
+    touched = set()
+    for amendment in connection.execute(query.order_by(held.kind)).all():
+        own = (verdicts.id == amendment.verdict, verdicts.device == amendment.device)
+        if not (row := connection.execute(select(t.verdicts).where(*own)).first()):
+            continue
+        verdict, withdrawn = Verdict.model_validate_json(row.body), row.withdrawn
+        if amendment.kind == Filing.kind:
+            filing = Filing.model_validate_json(amendment.body)
+            verdict, withdrawn = _refiled(verdict, filing), filing.withdrawn
+        else:
+            announced = verdict.model_copy(update={"sent": Image.model_validate_json(amendment.body).sent})
+            cases.add(connection, [(announced, row.captured)])
+            verdict = verdict if verdict.sent else announced  # the first reason and chance are the audit's
+            connection.execute(
+                delete(t.amendments).filter_by(device=amendment.device, verdict=verdict.id, kind=Image.kind)
+            )
+        connection.execute(update(t.verdicts).where(*own).values(withdrawn=withdrawn, **_filing_columns(verdict)))
+        cases.refile(connection, verdict, withdrawn)
+        settle_photographs(connection, amendment.device, [verdict.id])
+        touched |= {(amendment.device, visit) for visit in (row.visit, verdict.visit) if visit}
+    return touched
+
+
+def _refiled(verdict: Verdict, filing: Filing) -> Verdict:
+    """Nothing of the earlier patient stays on it, or erasing them would leave it behind."""
+    return verdict.model_copy(
+        update={
+            "patient": filing.patient,
+            "visit": None if filing.withdrawn else filing.visit,
+            "eye": filing.eye,
+            "eye_conflict": verdict.eye_conflict and filing.eye == verdict.eye,
+            "identifiers": filing.identifiers or (verdict.identifiers if filing.patient == verdict.patient else None),
+        }
+    )

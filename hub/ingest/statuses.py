@@ -1,0 +1,45 @@
+"""Each appliance's latest status, and when it was last heard from."""
+
+import time
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, update
+
+from appliance.protocol.messages import Status
+from hub import orders
+from hub import tables as t
+from hub.ingest.reading import Reading
+
+
+def store(connection: Connection, reading: Reading, clinics: dict[str, Any]) -> None:
+    latest: dict[str, Status] = {}
+    for status, _ in reading.statuses:
+        stored = clinics[status.device].status
+        if not status.online and (
+            before := latest.get(status.device) or (stored and Status.model_validate_json(stored))
+        ):
+            status = before.model_copy(update={"online": False})  # a last will has no figures
+        latest[status.device] = status
+    if not latest:
+        return
+    connection.execute(
+        update(t.appliances).where(t.appliances.c.name == bindparam("device")).values(status=bindparam("body")),
+        [{"device": device, "body": status.model_dump_json()} for device, status in latest.items()],
+    )
+    for device, status in latest.items():
+        if (at := getattr(status, "refer_at", None)) and (mild := at == "any") != clinics[device].refers_mild:
+            connection.execute(update(t.appliances).where(t.appliances.c.name == device).values(refers_mild=mild))
+    online = [device for device, status in latest.items() if status.online]
+    connection.execute(
+        update(t.orders)
+        .where(t.orders.c.state == orders.PUBLISHED, t.orders.c.device.in_(online))
+        .values(state=orders.DUE)
+    )
+
+
+def note_contact(connection: Connection, reading: Reading) -> None:
+    """A status that the broker has retained says nothing of now, and nor does a last will."""
+    heard = {status.device for status, fresh in reading.statuses if fresh}
+    heard |= {device for (device, _), seqs in reading.arrived.items() if any(seqs)}
+    if heard:
+        connection.execute(update(t.appliances).where(t.appliances.c.name.in_(heard)).values(last_seen=time.time()))
