@@ -6,8 +6,9 @@ import os
 import time
 from datetime import UTC, datetime
 from pathlib import Path, PurePath
-from typing import Any, NoReturn
+from typing import NoReturn
 
+from appliance.assessment import Assessment, Circumstances, final_reason, make_verdict
 from appliance.capture.backlog import Sighting, signature
 from appliance.capture.clutter import may_be_capture
 from appliance.capture.decode import read_bytes
@@ -16,8 +17,8 @@ from appliance.capture.names import printable, read_name
 from appliance.capture.picture import BadFile, Clutter
 from appliance.cases import flagging
 from appliance.cases.visits import NO_HUB
-from appliance.protocol.messages import Identifiers, Sent, Verdict
-from appliance.protocol.vocabulary import MESSAGE_OF, Outcome, Reason
+from appliance.protocol.messages import Identifiers, Verdict
+from appliance.protocol.vocabulary import OUTCOME_OF, Outcome, Reason
 from appliance.screener import Screener, Screening
 from appliance.store import ledger, spool
 from appliance.store.cases import Cases, due_days, patient_pseudonym
@@ -72,7 +73,7 @@ class Intake:
             if entry is earlier or self.cases.is_known(capture):
                 self._pass_over(sighting, entry)
                 return None
-            screening = self.screener.screen_bytes(data, named, PurePath(sighting.name))
+            assessment = self.screener.assess(data, named, PurePath(sighting.name))
         except Clutter:
             self._pass_over(sighting, earlier)
             return None
@@ -80,24 +81,24 @@ class Intake:
             if problem.may_be_unfinished and may_wait:
                 sighting.seemed_unfinished = True
                 self._put_back(sighting)
-            screening = Screening(self.screener.rejection(problem, data, sighting.path), named)
+            assessment = Assessment.rejected(problem, self.screener.bundle.manifest.version, data, named)
             # Two empty files are two lost photographs, so here the name counts too.
-            content = screening.verdict.sha256 or str(sighting.signature)
+            content = assessment.sha256 or str(sighting.signature)
             capture = self.store.pseudonym("rejected", content, str(sighting.key))
-            entry = ledger.Entry(capture, screening.verdict.sha256, len(data or b""), problem.may_be_unfinished)
+            entry = ledger.Entry(capture, assessment.sha256, len(data or b""), problem.may_be_unfinished)
         if signature(_stat(sighting.path)) != sighting.signature:
             self._put_back(sighting)
 
-        verdict, flagged = self._complete(screening, capture, _replaced(earlier, data), sighting, data)
+        verdict, flagged = self._verdict(assessment, capture, _replaced(earlier, data), sighting, data)
         with self.store.transaction():
             if not self.cases.is_known(capture):
-                self.cases.record(verdict, printable(sighting.name), screening.identity, flagged)
+                self.cases.record(verdict, printable(sighting.name), assessment.identity, flagged)
             if sighting.path.parent == self.store.inbox:
                 spool.keep(self.store, sighting.path, capture)
             ledger.finish(self.store, sighting.key, sighting.signature, entry)
         self._tries.pop(sighting.key, None)
         log.info("Verdict %s: %s (%s)", capture, verdict.outcome, verdict.reason)
-        return Screening(verdict, screening.identity, screening.picture)
+        return Screening(verdict, assessment.identity, assessment.picture, assessment.outline)
 
     def _read(self, sighting: Sighting) -> bytes:
         if not may_be_capture(sighting.path):
@@ -119,46 +120,33 @@ class Intake:
         ledger.finish(self.store, sighting.key, sighting.signature, entry)
         self._tries.pop(sighting.key, None)
 
-    def _complete(
-        self, screening: Screening, capture: str, replaces: str | None, sighting: Sighting, data: bytes | None
+    def _verdict(
+        self, assessment: Assessment, capture: str, replaces: str | None, sighting: Sighting, data: bytes | None
     ) -> tuple[Verdict, bytes | None]:
         """Add what only the appliance knows: ids, pseudonym, visit, and whether a doctor is to see it."""
-        config, identity, file = self.config, screening.identity, printable(sighting.name)
-        verdict = screening.verdict
-
-        def amend(**fields: Any) -> None:
-            nonlocal verdict
-            verdict = verdict.model_copy(update=fields)
-
+        config, identity, file = self.config, assessment.identity, printable(sighting.name)
         patient = patient_pseudonym(self.store, identity.patient_id) if identity.patient_id else None
-        amend(id=capture, patient=patient, replaces=replaces, archive=sighting.archive, captured_at=identity.taken)
-        if config.identifiers:
-            texts = {"file": file, "patient_id": identity.patient_id, "patient_name": identity.patient_name}
-            amend(
-                identifiers=Identifiers(**{key: text.replace("\0", "")[:2000] for key, text in texts.items() if text})
-            )
-        if verdict.outcome == Outcome.ROUTINE and self.cases.filed_under_another(verdict):
-            reason = Reason.SHARED_PHOTOGRAPH
-            amend(outcome=Outcome.RETAKE, reason=reason, message=MESSAGE_OF[reason], grade=None)
-        twin = self.cases.twin(file, verdict)
-        amend(twin_of=twin and twin.id, visit=self.cases.visit_for(verdict))
-
-        sending = None if twin and twin.sent else flagging.why_send(verdict, config)
-        if verdict.outcome == Outcome.REVIEW:
-            asked = config.hub and (sending or (twin and twin.sent))
-            amend(message=f"{verdict.message} {'A doctor will look at it.' if asked else NO_HUB}")
-        if not (sending and data):
-            return verdict, None
-        assert screening.picture and screening.outline
-        jpeg = deidentified(data, screening.picture, screening.outline)
-        digest = hashlib.sha256(jpeg).hexdigest()
-        amend(
-            sent=Sent(
-                why=sending[0],
-                chance=sending[1],
-                due_days=due_days(verdict, config),
-                image_sha256=digest,
-                image_bytes=len(jpeg),
-            )
+        texts = {"file": file, "patient_id": identity.patient_id, "patient_name": identity.patient_name}
+        identifiers = Identifiers(**{key: text.replace("\0", "")[:2000] for key, text in texts.items() if text})
+        shared = self.cases.filed_under_another(assessment.sha256, patient)
+        outcome, twin = OUTCOME_OF[final_reason(assessment, shared)], self.cases.twin(file, assessment, patient)
+        sending = None if twin and twin.sent else flagging.why_send(capture, outcome, sighting.archive, config)
+        asked = config.hub and (sending or (twin and twin.sent))
+        sent = jpeg = None
+        if sending and data and assessment.picture and assessment.outline:
+            jpeg = deidentified(data, assessment.picture, assessment.outline)
+            sent = flagging.announce(jpeg, *sending, due_days(assessment.triage.priority, config))
+        in_visit = not sighting.archive and outcome != Outcome.REJECTED
+        known = Circumstances(
+            id=capture,
+            patient=patient,
+            visit=self.cases.visit_for(capture, patient, identity.taken) if in_visit else None,
+            replaces=replaces,
+            twin_of=twin and twin.id,
+            archive=sighting.archive,
+            shared=shared,
+            sent=sent,
+            identifiers=identifiers if config.identifiers else None,
+            next_step="" if outcome != Outcome.REVIEW else "A doctor will look at it." if asked else NO_HUB,
         )
-        return verdict, jpeg
+        return make_verdict(assessment, known), jpeg

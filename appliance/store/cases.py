@@ -1,8 +1,10 @@
 """Verdicts, visits and doctors' grades. Each change commits together with the message that tells of it."""
 
 import json
+from datetime import datetime
 from pathlib import PurePath
 
+from appliance.assessment import Assessment
 from appliance.capture.names import Identity
 from appliance.cases import visits
 from appliance.common.times import DAY
@@ -15,8 +17,8 @@ from appliance.store.database import Store
 _IDS_IN_A_MESSAGE = 200
 
 
-def due_days(verdict: Verdict, config: Config) -> float:
-    return config.review.urgent_days if verdict.priority == Priority.URGENT else config.review.days
+def due_days(priority: Priority | None, config: Config) -> float:
+    return config.review.urgent_days if priority == Priority.URGENT else config.review.days
 
 
 def patient_pseudonym(store: Store, patient_id: str) -> str:
@@ -36,14 +38,10 @@ class Cases:
         body = self.store.value("SELECT verdict FROM captures WHERE id = ?", capture)
         return Verdict.model_validate_json(body) if body else None
 
-    def filed_under_another(self, verdict: Verdict) -> bool:
-        return bool(
-            self.store.value(
-                "SELECT 1 FROM captures WHERE sha256 = ? AND patient != ?", verdict.sha256, verdict.patient
-            )
-        )
+    def filed_under_another(self, sha256: str | None, patient: str | None) -> bool:
+        return bool(self.store.value("SELECT 1 FROM captures WHERE sha256 = ? AND patient != ?", sha256, patient))
 
-    def twin(self, file: str, verdict: Verdict) -> Verdict | None:
+    def twin(self, file: str, verdict: Assessment, patient: str | None) -> Verdict | None:
         """The same shot in another format: the latest file of this stem, if it has no twin yet."""
         rows = self.store.run(
             "SELECT file, verdict FROM captures WHERE stem = ? AND NOT replaced ORDER BY n DESC LIMIT 1",
@@ -55,27 +53,25 @@ class Cases:
         if other.twin_of or Outcome.REJECTED in (other.outcome, verdict.outcome):
             return None
         # A camera that reuses names can put two patients under one stem.
-        same_eye = other.eye == verdict.eye and (
-            None in (other.patient, verdict.patient) or other.patient == verdict.patient
-        )
+        same_eye = other.eye == verdict.eye and (None in (other.patient, patient) or other.patient == patient)
         return other if same_eye and _same_view(other, verdict) else None
 
     def _stem(self, file: str) -> int:
         return self.store.path_key(str(PurePath(file).with_suffix("")))
 
-    def visit_for(self, verdict: Verdict) -> str | None:
-        if not (verdict.patient and verdict.captured_at) or verdict.archive or verdict.outcome == Outcome.REJECTED:
+    def visit_for(self, capture: str, patient: str | None, taken: datetime | None) -> str | None:
+        if not (patient and taken):
             return None
         # Both clocks must agree that it is the same day: a camera's may stand still, or restart at every boot.
         nearest = self.store.value(
             """SELECT visit FROM captures WHERE patient = ?1 AND visit IS NOT NULL AND abs(taken - ?2) <= ?3 AND at > ?4
                ORDER BY abs(taken - ?2) LIMIT 1""",
-            verdict.patient,
-            verdict.captured_at.timestamp(),
+            patient,
+            taken.timestamp(),
             visits.GAP_SECONDS,
             self.store.clock.now() - 7 * DAY,
         )
-        return str(nearest or self.store.pseudonym("visit", verdict.id))
+        return str(nearest or self.store.pseudonym("visit", capture))
 
     def record(self, verdict: Verdict, file: str, identity: Identity, flagged: bytes | None) -> None:
         store, now = self.store, self.store.clock.now()
@@ -147,7 +143,7 @@ class Cases:
         moments, shots = [row["at"] + visits.GAP_SECONDS], []
         for body, at in store.run("SELECT verdict, at FROM captures WHERE visit = ? ORDER BY n", visit):
             verdict = Verdict.model_validate_json(body)
-            moments.append(deadline := at + due_days(verdict, self.config) * DAY)
+            moments.append(deadline := at + due_days(verdict.priority, self.config) * DAY)
             shots.append(visits.Shot(verdict, self.review(verdict.id) or self.review(verdict.twin_of), now >= deadline))
         closed = bool(row["closed"]) or now >= moments[0]
         before = Visit.model_validate_json(row["body"]) if row["body"] else None
@@ -207,7 +203,7 @@ class Cases:
         return len(captures)
 
 
-def _same_view(one: Verdict, other: Verdict) -> bool:
+def _same_view(one: Verdict, other: Assessment) -> bool:
     discs = [verdict.landmarks and verdict.landmarks.disc for verdict in (one, other)]
     if discs[0] and discs[1]:
         return max(abs(a - b) for a, b in zip(discs[0], discs[1], strict=True)) < 0.01

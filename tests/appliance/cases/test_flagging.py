@@ -1,7 +1,11 @@
 import pytest
 
-from appliance.cases.flagging import why_send
+from appliance.cases import flagging
 from tests.support.records import config, verdict
+
+
+def why_send(one, settings):
+    return flagging.why_send(one.id, one.outcome, one.archive, settings)
 
 
 @pytest.mark.parametrize(

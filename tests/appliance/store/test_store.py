@@ -25,7 +25,7 @@ def open_cases(tmp_path, **settings):
 
 def record(cases, number, reason="no_dr", patient=PATIENT, **fields):
     made = verdict(number, reason, why="disputed" if reason == "disputed" else None, patient=patient, **fields)
-    made = made.model_copy(update={"visit": cases.visit_for(made)})
+    made = made.model_copy(update={"visit": cases.visit_for(made.id, patient, made.captured_at)})
     cases.record(
         made,
         f"Surname_{patient}_{number}.jpg",
