@@ -11,11 +11,12 @@ from pathlib import Path
 
 from appliance.capture.backlog import Backlog, Sighting, signature
 from appliance.capture.folder import FolderWatcher
+from appliance.capture.orientation import OrientationWatch
 from appliance.cases.intake import Intake, Unfinished, Vanished
 from appliance.common.systemd import notify_systemd
 from appliance.common.times import EARLIEST_PLAUSIBLE
 from appliance.config import Config
-from appliance.health import Health
+from appliance.health import Health, bare_status
 from appliance.link import updates
 from appliance.link.publisher import Publisher
 from appliance.link.sync import Sync
@@ -39,11 +40,12 @@ class Daemon:
         self.cases = Cases(self.store, config)
         spool.sweep_orphans(self.store)
         self._bundle = updates.active_bundle(self.store, config)
-        self.intake = Intake(self.cases, self._load_bundle() or Screener(config.bundle, config.refer_at))
+        self.intake = Intake(self.cases, self._load_bundle() or self._screener(config.bundle))
         self.watcher = FolderWatcher(config.camera, self.store, self.backlog, self.health)
         self.sync = Sync(self.store, config, self.health, stop) if config.hub else None
         self.publisher = Publisher(self.cases, self.health, self.status, self.sync.wake if self.sync else lambda: None)
         self.board = Board(self.cases, self.status, self.link)
+        self._orientation = OrientationWatch(config.camera.orientation)
         self._saved: tuple[str, str] | None = None
 
     def run(self) -> None:
@@ -107,12 +109,17 @@ class Daemon:
         self.backlog.done(sighting)
         if screening:
             self.health.alarm("storage", None)
+            self._orientation.note(screening.identity.eye, screening.verdict)
+            self.health.alarm("camera_orientation", self._orientation.advice)
             self.publisher.wake()
             self.board.show(screening)
 
+    def _screener(self, bundle: str) -> Screener:
+        return Screener(bundle, self.config.refer_at, self.config.camera.orientation)
+
     def _load_bundle(self) -> Screener | None:
         try:
-            screener = Screener(self._bundle, self.config.refer_at)
+            screener = self._screener(self._bundle)
         except BundleError as error:
             if self._bundle == self.config.bundle:
                 raise
@@ -160,18 +167,16 @@ class Daemon:
 
     def status(self) -> Status:
         has_hub = self.config.hub is not None
-        return Status(
-            device=self.config.device,
-            online=True,
-            stream=self.store.get("stream"),
-            last_seq=outbox.last_seq(self.store),
-            files_waiting=len(self.backlog),
-            messages_waiting=outbox.waiting(self.store, has_hub),
-            images_waiting=spool.waiting(self.store) if has_hub else 0,
-            disk_free_mb=self._free_bytes() // 10**6,
-            bundle=self.intake.screener.bundle.manifest.version,
-            alarms=self.health.alarms.copy(),
-        )
+        figures = {
+            "last_seq": outbox.last_seq(self.store),
+            "files_waiting": len(self.backlog),
+            "messages_waiting": outbox.waiting(self.store, has_hub),
+            "images_waiting": spool.waiting(self.store) if has_hub else 0,
+            "disk_free_mb": self._free_bytes() // 10**6,
+            "bundle": self.intake.screener.bundle.manifest.version,
+            "alarms": self.health.alarms.copy(),
+        }
+        return bare_status(self.config, self.store.get("stream")).model_copy(update=figures)
 
     def link(self) -> str:
         if not self.config.hub:

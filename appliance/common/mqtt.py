@@ -20,6 +20,7 @@ _MQTT5_TIMEOUT = 3  # amqtt misreads an MQTT 5 greeting, and waits for more inst
 class Received(NamedTuple):
     topic: str
     payload: bytes
+    retained: bool = False  # the broker kept it from earlier
 
 
 class Acknowledged(NamedTuple):
@@ -66,7 +67,9 @@ class Connection:
             events.put(None)
 
         client.on_connect, client.on_disconnect = on_connect, on_disconnect
-        client.on_message = lambda _client, _data, message: events.put(Received(message.topic, bytes(message.payload)))
+        client.on_message = lambda _client, _data, message: events.put(
+            Received(message.topic, bytes(message.payload), bool(message.retain))
+        )
         client.on_publish = lambda _client, _data, mid, reason, _properties: events.put(
             Acknowledged(mid, str(reason) if reason.is_failure else None)
         )

@@ -10,10 +10,9 @@ from rich.progress import DownloadColumn, Progress
 
 from appliance.common.errors import UserError
 from appliance.config import Config
-from appliance.health import Health
+from appliance.health import Health, bare_status
 from appliance.link.publisher import Publisher
 from appliance.link.sync import Sync, describe
-from appliance.protocol.messages import Status
 from appliance.store import outbox, spool
 from appliance.store.cases import Cases
 from appliance.store.database import Store, exclusive
@@ -30,7 +29,7 @@ def _flush_messages(store: Store, config: Config, health: Health) -> None:
             publisher = Publisher(
                 Cases(store, config),
                 health,
-                lambda: Status(device=config.device, online=True, stream=store.get("stream")),
+                lambda: bare_status(config, store.get("stream")),
                 lambda: None,
             )
             thread = threading.Thread(target=publisher.run, args=(stop,), daemon=True)

@@ -233,6 +233,7 @@ class Status(Message):
     images_waiting: Count | None = None
     disk_free_mb: Count | None = None
     software: Text | None = Field(None, description="The version of fundusbox; null from 0.1.0")
+    refer_at: Literal["moderate", "any"] | None = Field(None, description="Null from 0.1.0")
     bundle: Text | None = None
     alarms: dict[Text, Text] = Field({}, description="A code, and what to do about it")
 
