@@ -18,14 +18,18 @@ def encode(rgb, suffix, *options):
 
 
 @cache
-def _photograph(diseased, right):
+def _eye(diseased, right):
     rgb = with_lesions(40) if diseased else sample()
-    return jpeg(rgb[:, ::-1] if right else rgb)
+    return rgb[:, ::-1] if right else rgb
 
 
 def photograph(number=0, diseased=False, right=False):
-    """A JPEG whose bytes are its number's alone."""
-    return _photograph(diseased, right) + b"#%d" % number
+    """A JPEG whose pixels are its number's alone: the number's bits are faint blocks in the black corner."""
+    rgb = _eye(diseased, right).copy()
+    for bit in range(number.bit_length()):
+        top, left = 32 + 16 * (bit // 16), 32 + 16 * (bit % 16)
+        rgb[top : top + 16, left : left + 16] += 8 * (number >> bit & 1)
+    return jpeg(rgb)
 
 
 def dicom(rgb, kind=uid.OphthalmicPhotography8BitImageStorage, colours="RGB", compressed=False, bits=8, **tags):
