@@ -11,15 +11,16 @@ from appliance.common.errors import UserError
 from hub import acl, ingest, log
 from hub import tables as t
 from hub.database import SQLITE_FILE, Database, migrate, sqlite_engine
+from hub.doctor.tables import metadata
 
 
 def _copy(source: Engine, target: Engine) -> None:
     with source.connect() as reading, target.execution_options(writes=True).begin() as writing:
         if source.dialect.name == "postgresql":
             reading.execution_options(isolation_level="REPEATABLE READ")
-        for table in reversed(t.metadata.sorted_tables):
+        for table in reversed(metadata.sorted_tables):
             writing.execute(delete(table))
-        for table in t.metadata.sorted_tables:
+        for table in metadata.sorted_tables:
             for rows in reading.execute(select(table).execution_options(yield_per=2000)).mappings().partitions():
                 writing.execute(insert(table), list(map(dict, rows)))
             if target.dialect.name == "postgresql" and "n" in table.c:

@@ -131,13 +131,14 @@ def export_graded(
     config: ConfigFile = None,
 ) -> None:
     """Write the graded cases as a labelled folder, for retraining."""
-    from hub import accounts, sheets
+    from hub import accounts
+    from hub.doctor import labels
 
     with _open(config) as database:
-        files = sheets.graded_folder(database, site or [])
+        files = labels.graded_folder(database, site or [])
         with database.write() as connection:
             accounts.note_access(connection, "command line", "exported graded cases")
-    sheets.write_folder(out, files)
+    labels.write_folder(out, files)
     print(f"Wrote {len(files) - 1} cases to {out}")
 
 

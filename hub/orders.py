@@ -4,15 +4,16 @@ import hashlib
 import io
 import secrets
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, insert, select, text, update
 
 from appliance.common.errors import UserError
 from appliance.common.files import write_durably
-from appliance.protocol.messages import BundleOffer, Order
+from appliance.protocol.messages import BundleOffer, Order, Review, Status
 from appliance.protocol.signed_bundle import read_archive
-from hub.database import Database
+from hub.database import Database, lock_clinics
+from hub.doctor import stand_in
 from hub.enrolment import role_of
-from hub.tables import orders
+from hub.tables import appliances, orders
 
 DUE, PUBLISHED, DONE = "due", "published", "done"
 _AT_ONCE = 200
@@ -32,12 +33,33 @@ def add(connection: Connection, device: str, order: Order, subject: str) -> None
 
 def take_due(database: Database) -> list[tuple[str, str, str]]:
     """The device, kind and payload of orders to publish now."""
-    due = database.all(select(orders).where(orders.c.state == DUE).order_by(orders.c.n).limit(_AT_ONCE))
-    if due:
-        database.run(
-            update(orders).where(orders.c.n.in_([row.n for row in due]), orders.c.state == DUE).values(state=PUBLISHED)
-        )
-    return [(row.device, row.kind, row.body) for row in due]
+    query = select(orders, appliances.c.status).join(appliances).where(orders.c.state == DUE)
+    if not (due := database.all(query.order_by(orders.c.n).limit(_AT_ONCE))):
+        return []
+    stand_ins = {
+        row.id: stand_in.for_review(review).model_dump_json()
+        for row in due
+        if row.kind == Review.kind
+        and stand_in.needed(review := Review.model_validate_json(row.body))
+        and stand_in.runs_first_version(row.status)
+    }
+    with database.write() as connection:
+        lock_clinics(connection, [row.device for row in due])
+        taken = orders.c.id.in_([row.id for row in due]), orders.c.state == DUE
+        connection.execute(update(orders).where(*taken).values(state=PUBLISHED))
+        connection.execute(update(orders).where(orders.c.id.in_(stand_ins)).values(stood_in=True))
+    return [(row.device, row.kind, stand_ins.get(row.id, row.body)) for row in due]
+
+
+def heard_from(connection: Connection, online: list[Status]) -> None:
+    """These appliances are listening. Repeat what they have not acknowledged, and what they can only now understand."""
+    unanswered = orders.c.state == PUBLISHED, orders.c.device.in_([status.device for status in online])
+    connection.execute(update(orders).where(*unanswered).values(state=DUE))
+    upgraded = orders.c.device.in_([status.device for status in online if status.software])
+    for row in connection.execute(select(orders).where(text("stood_in"), upgraded)).all():  # as its index is worded
+        review = Review.model_validate_json(row.body).model_copy(update={"id": new_id()})  # it has obeyed the old id
+        again = {"id": review.id, "body": review.model_dump_json(), "state": DUE, "stood_in": False}
+        connection.execute(update(orders).where(orders.c.n == row.n).values(again))
 
 
 def release(database: Database, archive: bytes, devices: list[str]) -> str:

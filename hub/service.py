@@ -13,9 +13,10 @@ from appliance.common.serving import serve
 from appliance.common.settings import Broker
 from appliance.common.systemd import notify_systemd
 from appliance.protocol.messages import FROM_APPLIANCE, Status, topic
-from hub import acl, enrolment, ingest, orders, uploads
+from hub import acl, enrolment, ingest, orders
 from hub.broker import embedded_broker
 from hub.database import Database, put
+from hub.doctor import uploads
 from hub.ingest.turns import Turns
 from hub.tables import meta
 from hub.web.app import create_app

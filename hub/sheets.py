@@ -3,14 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
-from sqlalchemy import select
-
-from appliance.common.errors import UserError
-from appliance.protocol.messages import Verdict
-from hub import tables as t
-from hub.database import Database
 from hub.programme.search import Result
 
 _VERDICT_FIELDS = (
@@ -71,45 +64,3 @@ def results_csv(pages: Iterable[list[Result]]) -> Iterator[str]:
     yield "\ufeff" + _csv([header])  # the mark tells Excel that this is UTF-8
     for results in pages:
         yield _csv(map(_row, results))
-
-
-def graded_folder(database: Database, sites: list[str]) -> dict[str, Path | str]:
-    """An ordinary labelled folder, for `fundusbox-export`: for each name, a file to copy or the text to write."""
-    query = (
-        select(t.verdicts.c.body, t.grades.c.grade, t.grades.c.oedema, t.grades.c.saw_model)
-        .select_from(
-            t.cases.join(t.grades, t.grades.c.n == t.cases.c.grade).join(t.verdicts, t.verdicts.c.id == t.cases.c.id)
-        )
-        .where(t.cases.c.has_image)
-        .order_by(t.verdicts.c.n)
-    )
-    graded = database.all(query.where(t.cases.c.device.in_(sites)) if sites else query)
-    if not graded:
-        raise UserError("no case has been graded" + " at those sites" * bool(sites))
-    files: dict[str, Path | str] = {}
-    rows: list[list[object]] = [["image", "grade", "oedema", "patient", "site", "eye", "why", "chance", "saw_model"]]
-    for body, grade, oedema, saw_model in graded:
-        verdict = Verdict.model_validate_json(body)
-        assert verdict.sent
-        files[f"images/{verdict.id}.jpg"] = database.image_path(verdict.id)
-        labels = ["ungradable" if grade is None else grade, int(oedema), f"p{verdict.patient or verdict.id}"]
-        rows.append(
-            [
-                f"{verdict.id}.jpg",
-                *labels,
-                verdict.device,
-                verdict.eye,
-                verdict.sent.why,
-                verdict.sent.chance,
-                int(saw_model),
-            ]
-        )
-    return files | {"labels.csv": _csv(rows)}
-
-
-def write_folder(out: Path, files: dict[str, Path | str]) -> None:
-    if out.exists() and any(out.iterdir()):
-        raise UserError(f"{out} is not empty; name a new folder")
-    (out / "images").mkdir(0o700, parents=True)
-    for name, source in files.items():
-        (out / name).write_bytes(source.read_bytes() if isinstance(source, Path) else source.encode())

@@ -149,43 +149,12 @@ orders = Table(
     device_column(),
     *required(Text, "kind", "subject", "body", "state"),
     Column("refused", Text),
+    *flags("stood_in"),  # what went out is not `body`: see doctor/stand_in.py
     _one_of("orders", "state", ("due", "published", "done")),
     Index("orders_by_state", "state", "device"),
     Index("orders_by_subject", "subject"),
     Index("orders_by_device", "device", "kind"),
-)
-
-# A verdict whose photograph was sent. `grade` is the latest row of `grades`.
-cases = Table(
-    "cases",
-    metadata,
-    *keys("id"),
-    *optional(Text, "device", "visit", "eye", "outcome", "why", "image_sha256", "opened_by"),
-    *optional(Integer, "rank", "image_bytes"),
-    *optional(Double, "captured", "due", "opened_at"),
-    *flags("has_image"),
-    Column("grade", BigInteger),
-    Index(
-        "cases_to_grade",
-        "has_image",
-        "rank",
-        "captured",
-        sqlite_where=text("grade IS NULL"),
-        postgresql_where=text("grade IS NULL"),
-    ),
-    Index("cases_by_device", "device", "has_image"),
-    Index("cases_by_visit", "visit"),
-)
-grades = Table(
-    "grades",
-    metadata,
-    serial(),
-    *optional(Text, "verdict", "doctor", "note"),
-    Column("grade", Integer),
-    *flags("oedema", "saw_model"),
-    Column("at", Double),
-    Index("grades_by_verdict", "verdict"),
-    Index("grades_by_doctor", "doctor", "n"),
+    _partial("orders_stood_in", "device", where="stood_in"),
 )
 
 # What the programme counts. `programme/settling.py` works these out.

@@ -1,1 +1,1 @@
-"""The doctors' work: cases, their images and their grades."""
+"""The doctor's work: the photographs that clinics send, who grades which, and what the clinic is told."""

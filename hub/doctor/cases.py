@@ -1,38 +1,59 @@
-"""What ingest tells the doctors' side, inside its transaction and with the clinic locked."""
+"""Keeps `cases` true to what clinics send. Ingest and erasure call these, with the clinic locked."""
 
-from sqlalchemy import Connection, delete, update
+from typing import Any
+
+from sqlalchemy import Connection, delete, select, update
 
 from appliance.common.times import DAY
 from appliance.protocol.messages import Verdict
-from appliance.protocol.vocabulary import Outcome, Priority
-from hub import tables as t
+from appliance.protocol.vocabulary import Outcome, Priority, WhySent
 from hub.database import Database, upsert
+from hub.doctor import notices
+from hub.doctor.tables import cases, grades
+
+URGENT, AWAITED, NOBODY_WAITS = range(3)  # ranks in the worklist
+
+
+def _row(verdict: Verdict, captured: float) -> dict[str, Any]:
+    sent = verdict.sent
+    assert sent
+    awaited = verdict.outcome == Outcome.REVIEW and not verdict.archive
+    urgent = awaited and verdict.priority == Priority.URGENT
+    return {
+        "id": verdict.id,
+        "device": verdict.device,
+        "visit": verdict.visit or verdict.id,
+        "eye": verdict.eye.value,
+        "why": sent.why.value,
+        "image_sha256": sent.image_sha256,
+        "image_bytes": sent.image_bytes,
+        "rank": URGENT if urgent else AWAITED if awaited or sent.why == WhySent.REQUESTED else NOBODY_WAITS,
+        "captured": captured,
+        "due": captured + sent.due_days * DAY if awaited else None,
+    }
 
 
 def add(connection: Connection, sent: list[tuple[Verdict, float]]) -> None:
-    """Verdicts whose photographs are on their way, each with its capture time. One may come again."""
-    rows = []
-    for verdict, captured in sent:
-        assert verdict.sent
-        awaited = verdict.outcome == Outcome.REVIEW and not verdict.archive
-        rows.append(
-            verdict.model_dump(include={"id", "device", "visit", "eye", "outcome"})
-            | verdict.sent.model_dump(include={"why", "image_sha256", "image_bytes"})
-            | {"rank": int(verdict.priority != Priority.URGENT) if awaited else 2, "captured": captured}
-            | {"due": captured + verdict.sent.due_days * DAY if awaited else None}
-        )
-    connection.execute(upsert(connection, t.cases).on_conflict_do_nothing(), rows)
+    """Verdicts whose photographs are on their way, each with its time of capture. A repeat changes nothing."""
+    connection.execute(upsert(connection, cases).on_conflict_do_nothing(), [_row(*one) for one in sent])
 
 
 def refile(connection: Connection, verdict: Verdict, withdrawn: bool) -> None:
-    connection.execute(update(t.cases).where(t.cases.c.id == verdict.id).values(visit=verdict.visit, eye=verdict.eye))
+    own = cases.c.id == verdict.id
+    before = connection.execute(
+        select(cases.c.visit, grades.c.doctor).outerjoin(grades, grades.c.n == cases.c.grade).where(own)
+    ).first()
+    visit = verdict.visit or verdict.id
+    connection.execute(update(cases).where(own).values(visit=visit, eye=verdict.eye.value, withdrawn=withdrawn))
+    # The grade goes with the photograph, but the doctor gave it while looking at somebody else's other photographs.
+    if before and before.doctor and before.visit not in (visit, verdict.id) and not withdrawn:
+        text = "The clinic has moved a photograph that you graded to this visit. Check that your grade and note hold."
+        notices.add(connection, before.doctor, verdict.id, text)
 
 
 def forget(database: Database, connection: Connection, device: str, ids: list[str]) -> None:
-    sent = connection.scalars(
-        delete(t.cases).where(t.cases.c.device == device, t.cases.c.id.in_(ids)).returning(t.cases.c.id)
-    ).all()
-    connection.execute(delete(t.grades).where(t.grades.c.verdict.in_(sent)))
-    for verdict in sent:
+    """Grades and notices go with their case."""
+    gone = connection.scalars(delete(cases).where(cases.c.device == device, cases.c.id.in_(ids)).returning(cases.c.id))
+    for verdict in gone.all():
         for path in database.image_path(verdict).parent.glob(f"{verdict}.*"):
             path.unlink(missing_ok=True)

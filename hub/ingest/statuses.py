@@ -29,12 +29,7 @@ def store(connection: Connection, reading: Reading, clinics: dict[str, Any]) -> 
     for device, status in latest.items():
         if (at := getattr(status, "refer_at", None)) and (mild := at == "any") != clinics[device].refers_mild:
             connection.execute(update(t.appliances).where(t.appliances.c.name == device).values(refers_mild=mild))
-    online = [device for device, status in latest.items() if status.online]
-    connection.execute(
-        update(t.orders)
-        .where(t.orders.c.state == orders.PUBLISHED, t.orders.c.device.in_(online))
-        .values(state=orders.DUE)
-    )
+    orders.heard_from(connection, [status for status in latest.values() if status.online])
 
 
 def note_contact(connection: Connection, reading: Reading) -> None:

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from hub.tables import metadata
+from hub.doctor.tables import metadata
 
 context.configure(connection=context.config.attributes["connection"], target_metadata=metadata, render_as_batch=True)
 context.run_migrations()

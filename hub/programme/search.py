@@ -13,6 +13,7 @@ from appliance.protocol.messages import Verdict
 from appliance.protocol.vocabulary import Outcome
 from hub import tables as t
 from hub.database import Database
+from hub.doctor.tables import grades
 
 _blank_is_none = BeforeValidator(lambda text: text or None)
 _Word = Annotated[str, StringConstraints(strip_whitespace=True, max_length=64, pattern=r"^[^\x00]*$")]
@@ -57,17 +58,17 @@ def page(database: Database, search: Search, limit: int) -> list[Result]:
         captured, n = search.before.split("_")
         query = query.where(tuple_(columns.captured, columns.n) < tuple_(literal(float(captured)), literal(int(n))))
     rows = database.all(query)
-    grades = {
+    latest = {
         row.verdict: row
         for row in database.all(
-            select(t.grades).where(t.grades.c.verdict.in_([row.id for row in rows])).order_by(t.grades.c.n)
+            select(grades).where(grades.c.verdict.in_([row.id for row in rows])).order_by(grades.c.n)
         )
     }
     return [
         Result(
             Verdict.model_validate_json(row.body),
             datetime.fromtimestamp(row.captured, UTC),
-            grades.get(row.id),
+            latest.get(row.id),
             f"{row.captured:.9f}_{row.n}",
         )
         for row in rows

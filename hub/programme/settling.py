@@ -15,6 +15,7 @@ from appliance.protocol.messages import Visit
 from appliance.protocol.vocabulary import Outcome, Reason, WhySent
 from hub import tables as t
 from hub.database import Database, in_parts, lock_clinics, put
+from hub.doctor.tables import cases, grades
 from hub.programme.final import Photograph, final_result
 from hub.programme.periods import believed
 
@@ -27,20 +28,20 @@ _CLINICAL = ("outcome", "left_grade", "right_grade", "oedema", "findings", "doct
 def _photographs(connection: Connection, which: ColumnElement[bool]) -> list[Photograph]:
     wanted = [column for column in t.verdicts.c if column.name != "body"]
     rows = connection.execute(
-        select(*wanted, t.cases.c.due, t.cases.c.grade.label("latest"), t.appliances.c.refers_mild)
+        select(*wanted, cases.c.due, cases.c.grade.label("latest"), t.appliances.c.refers_mild)
         .join(t.appliances, t.appliances.c.name == t.verdicts.c.device)
-        .outerjoin(t.cases, t.cases.c.id == t.verdicts.c.id)
+        .outerjoin(cases, cases.c.id == t.verdicts.c.id)
         .where(which)
         .order_by(t.verdicts.c.n)
     ).all()
-    grades = defaultdict(list)
+    given = defaultdict(list)
     for ids in in_parts({row.id for row in rows if row.latest} | {row.twin_of for row in rows if row.twin_of}):
-        for grade in connection.execute(select(t.grades).where(t.grades.c.verdict.in_(ids)).order_by(t.grades.c.n)):
-            grades[grade.verdict].append(grade)
+        for grade in connection.execute(select(grades).where(grades.c.verdict.in_(ids)).order_by(grades.c.n)):
+            given[grade.verdict].append(grade)
     # Its own reason shows the threshold that held when it was screened.
     shown = {Reason.ANY_DR: True, Reason.MILD_DR: False}
     return [
-        Photograph(row, grades[row.id] or grades[row.twin_of], shown.get(row.reason, row.refers_mild)) for row in rows
+        Photograph(row, given[row.id] or given[row.twin_of], shown.get(row.reason, row.refers_mild)) for row in rows
     ]
 
 
@@ -140,7 +141,7 @@ def settle_everything(database: Database) -> None:
     for (device,) in database.all(select(t.appliances.c.name)):
         with database.write() as connection:
             lock_clinics(connection, [device])
-            graded = select(t.cases.c.id).where(t.cases.c.device == device, t.cases.c.grade.is_not(None))
+            graded = select(cases.c.id).where(cases.c.device == device, cases.c.grade.is_not(None))
             for ids in in_parts(connection.scalars(graded)):
                 settle_photographs(connection, device, ids)
             visits = connection.scalars(select(t.visits.c.id).where(t.visits.c.device == device))

@@ -7,7 +7,7 @@ from fastapi.responses import FileResponse
 from sqlalchemy import select
 from starlette.requests import ClientDisconnect
 
-from hub import uploads
+from hub.doctor import uploads
 from hub.tables import orders
 from hub.web.access import Appliance, CaseId, Db
 

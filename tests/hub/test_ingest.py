@@ -11,7 +11,8 @@ from alembic.migration import MigrationContext
 from appliance.common.errors import UserError
 from appliance.common.mqtt import Received
 from appliance.protocol.messages import Ack, Erased, Status, Visit
-from hub import backup, enrolment, erasure, grading, ingest, orders
+from hub import backup, enrolment, erasure, ingest, orders
+from hub.doctor import grading
 from hub.tables import metadata
 from tests.support.records import STREAM, an_id, at_hub, column, received, verdict
 
@@ -95,7 +96,7 @@ def test_a_visit_keeps_its_latest_revision(database):
 
 def test_an_order_is_repeated_at_each_status_until_it_is_acknowledged(database):
     at_hub(database, verdict(1, "disputed", "disputed"))
-    grading.save_grade(database, an_id(1), "doctor", 2, False, "", None)
+    grading.save_grade(database, an_id(1), "doctor", grade=2)
     ((_, kind, payload),) = orders.take_due(database)
     assert (kind, orders.take_due(database)) == ("review", [])
     at_hub(database, Status(online=True, **FROM_A))
@@ -107,7 +108,7 @@ def test_an_order_is_repeated_at_each_status_until_it_is_acknowledged(database):
 def test_no_resend_brings_an_erased_patient_back(database):
     messages = [verdict(1, "disputed", "disputed", patient=an_id("p")), visit(2, 1, "review")]
     at_hub(database, *messages)
-    grading.save_grade(database, an_id(1), "doctor", 2, False, "a note", None)
+    grading.save_grade(database, an_id(1), "doctor", grade=2, note="a note")
     assert erasure.erase_patient(database, an_id("p")) == 1
     at_hub(database, *messages)
     assert [column(database, f"SELECT 1 FROM {table}") for table in ("verdicts", "visits", "cases", "grades")] == [
@@ -121,12 +122,12 @@ def test_an_appliance_cannot_erase_anothers_results(database):
     at_hub(
         database, verdict(1, "disputed", "disputed"), Erased(ids=[an_id(1)], device="clinic-b", stream=STREAM, seq=1)
     )
-    assert grading.find(database, an_id(1))
+    assert column(database, "SELECT id FROM cases WHERE has_image") == [an_id(1)]
 
 
 def test_a_backup_restores_whole_into_an_empty_hub_only(database, new_database, tmp_path):
     at_hub(database, verdict(1, "disputed", "disputed"))
-    grading.save_grade(database, an_id(1), "doctor", 2, False, "", None)
+    grading.save_grade(database, an_id(1), "doctor", grade=2)
     with (tmp_path / "hub.zip").open("wb") as out:
         backup.back_up(database, out)
     content, restored = (tmp_path / "hub.zip").read_bytes(), new_database()

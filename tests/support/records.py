@@ -11,7 +11,8 @@ from appliance.config import Config
 from appliance.protocol.messages import Review, Sent, Verdict, topic
 from appliance.protocol.vocabulary import MESSAGE_OF, OUTCOME_OF, Reason
 from deploy.synthetic import jpeg
-from hub import ingest, uploads
+from hub import ingest
+from hub.doctor import uploads
 
 STREAM = "5" * 32
 PASSWORD = "a password for tests"

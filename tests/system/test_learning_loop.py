@@ -12,7 +12,7 @@ from appliance.store.cases import patient_pseudonym
 from appliance.store.database import Store
 from export import signing
 from export.public_data import graded_photos
-from hub import grading
+from hub.doctor import grading
 from tests.support.pictures import photograph
 from tests.support.processes import Appliance, Hub, free_port, program, run, until
 
@@ -48,7 +48,7 @@ def test_from_grades_at_the_hub_to_a_verdict_of_the_new_bundle_and_back(rig, dat
             shutil.copy(photo.path, box.camera / name)
     until(lambda: hub.count("cases WHERE has_image") == len(labels), patience=300)
     for verdict in box.verdicts():
-        grading.save_grade(hub.database, verdict["id"], "doctor", labels[verdict["file"]], False, "", None)
+        grading.save_grade(hub.database, verdict["id"], "doctor", grade=labels[verdict["file"]])
 
     hub.command("export-graded", graded)
     assert "measured on 42" in run("fundusbox-export", "retrain", graded, "--out", bundle, "--jobs", 1).stdout

@@ -10,7 +10,7 @@ import pytest
 
 from appliance.capture.decode import decode
 from deploy.synthetic import jpeg
-from hub import grading
+from hub.doctor import grading
 from tests.support.line import Line
 from tests.support.pictures import dicom, photograph
 from tests.support.processes import Hub, until
@@ -79,7 +79,7 @@ def test_a_grade_and_an_erasure_reach_an_appliance_that_was_offline(hub, dispute
     until(lambda: hub.count("cases WHERE has_image") == 2)
     box.stop()
     kept, erased = box.verdicts()
-    grading.save_grade(hub.database, kept["id"], "doctor", 3, False, "", None)
+    grading.save_grade(hub.database, kept["id"], "doctor", grade=3)
     hub.command("erase", erased["patient"])
     hub.kill()  # and with it the broker's memory
     hub.start()

@@ -11,7 +11,7 @@ from sqlalchemy import select, update
 
 from appliance.common.files import sync_folder
 from hub.database import Database
-from hub.tables import cases
+from hub.doctor.tables import cases
 
 
 class BadUpload(Exception):

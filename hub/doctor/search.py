@@ -1,0 +1,136 @@
+"""Finds visits for a doctor: those that were graded, and any whose photographs might be asked for."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date, timedelta, tzinfo
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field, StringConstraints
+from sqlalchemy import ColumnElement, Connection, Select, or_, select, true
+
+from hub import tables as t
+from hub.database import Database
+from hub.doctor.tables import cases, grades
+from hub.programme.ids import starts_with
+from hub.programme.periods import midnight
+
+SCOPES = {"mine": "Graded by me", "graded": "Graded by anyone", "referred": "Referred visits", "all": "All visits"}
+_Word = Annotated[str, StringConstraints(strip_whitespace=True, max_length=64, pattern=r"^[^\x00]*$")]
+_Day = Annotated[
+    Annotated[date, Field(ge=date(1900, 1, 1), le=date(2999, 12, 31))] | None,
+    BeforeValidator(lambda text: text or None),
+]
+
+
+class Search(BaseModel):
+    among: Literal["mine", "graded", "referred", "all"] = "mine"
+    id: _Word = ""  # of a visit, a photograph or a patient, whole or its start; or a patient's number
+    device: _Word = ""
+    since: _Day = None
+    until: _Day = None  # included
+    start: int = Field(0, ge=0, le=1_000_000)  # rows already shown
+
+
+@dataclass(frozen=True)
+class Found:
+    device: str
+    visit: str
+    captured: float
+    photographs: list[Any]  # rows of `cases`, one for each eye first
+    grades: list[Any]  # the latest for each eye
+    ungraded: bool
+    result: str | None  # kept back while a doctor has yet to grade it blind
+
+
+def describe(connection: Connection, visits: Iterable[tuple[str, str, float]]) -> list[Found]:
+    """From each visit's device, id and time."""
+    times = {(device, visit): moment for device, visit, moment in visits}
+    ids = [visit for _, visit in times]
+    sent, graded = defaultdict(list), defaultdict(dict)  # type: dict[Any, list[Any]], dict[Any, dict[Any, Any]]
+    own = cases.c.visit.in_(ids), ~cases.c.withdrawn
+    for case in connection.execute(select(cases).where(*own).order_by(cases.c.eye.desc(), cases.c.captured)):
+        sent[case.device, case.visit].append(case)
+    latest = select(grades, cases.c.device, cases.c.visit, cases.c.eye).join(cases, cases.c.grade == grades.c.n)
+    for row in connection.execute(latest.where(*own).order_by(cases.c.eye.desc(), grades.c.n)):
+        graded[row.device, row.visit][row.eye, row.grade] = row
+    outcomes = select(t.results.c.device, t.results.c.id, t.results.c.outcome).where(t.results.c.id.in_(ids))
+    results = {(device, visit): outcome for device, visit, outcome in connection.execute(outcomes)}
+    found = []
+    for key, moment in times.items():
+        here = [case for case in sent[key] if case.has_image]
+        firsts = {case.eye: case.id for case in reversed(here)}.values()
+        ungraded = any(not case.grade for case in sent[key])
+        here.sort(key=lambda case: case.id not in firsts)
+        result = None if ungraded else results.get(key)
+        found.append(Found(*key, moment, here, list(graded[key].values()), ungraded, result))
+    return found
+
+
+def of_patient(connection: Connection, device: str, patient: str | None, but: str, limit: int) -> list[Found]:
+    own = t.results.c
+    query = _visits().where(own.device == device, own.patient == patient, own.id != but).limit(limit)
+    return describe(connection, connection.execute(query).tuples().all()) if patient else []
+
+
+def _visits() -> Select[str, str, float]:
+    own = t.results.c
+    return (
+        select(own.device, own.id, own.started).where(own.outcome != "withdrawn").order_by(own.started.desc(), own.id)
+    )
+
+
+def _named(connection: Connection, typed: str) -> list[str]:
+    """The visits, and the photographs with none, that an id could mean."""
+    verdict, start = t.verdicts.c, typed.lower()
+    ways = [verdict.patient_number == typed]
+    if re.fullmatch(r"[0-9a-f]{4,32}", start):
+        ways += [starts_with(column, start) for column in (verdict.id, verdict.visit, verdict.patient)]
+    return [
+        visit or own
+        for own, visit in connection.execute(select(verdict.id, verdict.visit).where(or_(*ways)).limit(2000))
+    ]
+
+
+def _within(column: Any, search: Search, zone: tzinfo | None) -> ColumnElement[bool]:
+    since = column >= midnight(search.since, zone) if search.since else true()
+    return since & (column < midnight(search.until + timedelta(1), zone) if search.until else true())
+
+
+def find(database: Database, doctor: str, search: Search, limit: int) -> tuple[list[Found], int | None]:
+    """The newest first, and the `start` of the next page if there is one."""
+    zone = database.config.time_zone
+    if search.among in ("mine", "graded"):
+        device, visit = cases.c.device, cases.c.visit
+        query = (
+            select(device, visit, cases.c.captured)
+            .join(grades, grades.c.verdict == cases.c.id)
+            .where(~cases.c.withdrawn, _within(grades.c.at, search, zone) | _within(cases.c.captured, search, zone))
+            .where(grades.c.doctor == doctor if search.among == "mine" else true())
+            .order_by(grades.c.n.desc())
+        )
+    else:
+        device, visit = t.results.c.device, t.results.c.id
+        query = _visits().where(_within(t.results.c.started, search, zone))
+    if search.among == "referred":
+        blind = select(cases.c.id).where(cases.c.visit == visit, cases.c.grade.is_(None), ~cases.c.withdrawn).exists()
+        query = query.where(t.results.c.outcome == "refer", ~blind)
+    if search.device:
+        query = query.where(device == search.device)
+    with database.engine.connect() as connection:
+        if search.id:
+            query = query.where(visit.in_(_named(connection, search.id)))
+        # A visit has a row for each of its grades, so the page ends where the visit after its last begins.
+        rows = connection.execute(query.offset(search.start).limit(most := 10 * limit)).tuples().all()
+        page: dict[Any, Any] = {}
+        for used, row in enumerate(rows):
+            if row[:2] not in page and len(page) == limit:
+                return describe(connection, page.values()), search.start + used
+            page[row[:2]] = row
+        return describe(connection, page.values()), search.start + most if len(rows) == most else None
+
+
+def last_saved(database: Database, doctor: str) -> Any:
+    query = select(cases.c.device, cases.c.visit).join(grades, grades.c.verdict == cases.c.id)
+    return database.one(query.where(grades.c.doctor == doctor, ~cases.c.withdrawn).order_by(grades.c.n.desc()).limit(1))

@@ -1,0 +1,168 @@
+// The grading page. It swaps one visit for the next in place, so that a failed request never takes an entry off the screen.
+import { listenToKeys } from "./keys.js";
+import { LineDown, ask, doctor, mention } from "./line.js";
+import { connectTools } from "./tools.js";
+import { preload } from "./viewer.js";
+import { Visit } from "./visit.js";
+
+const $ = (id) => document.getElementById(id);
+const RETRY_MS = 3000;
+const RENEW_MS = 30_000;
+const skipped = [];
+let visit, renewed;
+let unsent = null; // the timer of a save that has not gone through
+
+const parse = (answer) => new DOMParser().parseFromString(answer.text, "text/html");
+const draftKey = () => `draft ${doctor} ${visit.url}`;
+
+function say(text = "", tone = "hint") {
+  Object.assign($("message"), { textContent: text, className: tone });
+}
+
+function stopRetrying() {
+  clearTimeout(unsent);
+  unsent = null;
+}
+
+async function fetchPage(url, options) {
+  try {
+    const answer = await ask(url, options);
+    if (answer.ok) return answer;
+    say(answer.json().detail, "alarm");
+  } catch (error) {
+    say(`${error.message} Try again.`, "alarm");
+  }
+  return null;
+}
+
+async function post(url) {
+  const answer = await fetchPage(url, { method: "POST" });
+  return answer && parse(answer);
+}
+
+function mount(form) {
+  stopRetrying();
+  const own = (visit = new Visit(form));
+  renewed = Date.now();
+  connectTools(visit, post);
+  const draft = sessionStorage[draftKey()];
+  if (draft && draft !== visit.fields && visit.active) {
+    visit.fields = draft;
+    say("Not saved yet: this is the entry that you had begun.", "alarm");
+  }
+  form.oninput = ({ target }) => {
+    if (!target.name) return;
+    sessionStorage[draftKey()] = visit.fields;
+    if (unsent) say("Not saved. Save again when you have finished.", "alarm");
+    else if ($("message").className === "hint") say();
+    stopRetrying();
+  };
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    const left = visit.showWhatIsLeft();
+    if (left === null) save(visit.entry);
+    else if (draftKey() in sessionStorage || !$("message").textContent) say(left); // a second Enter leaves "Saved" standing
+    if (left !== null) document.activeElement.blur();
+  };
+  $("skip").onclick = () => leave(() => (skipped.push(visit.data.id), next()));
+  $("previous")?.addEventListener("click", (event) => (event.preventDefault(), leave(() => open($("previous").href))));
+  for (const button of form.querySelectorAll(".request")) {
+    button.onclick = async () => {
+      const parts = await post(button.value);
+      if (parts) button.replaceWith(...parts.body.childNodes);
+    };
+  }
+  visit.loaded.then(async () => {
+    if (own === visit) await preload(own.data.preload.split(" ").filter(Boolean));
+    if (own === visit) for (const eye of own.eyes) eye.viewer.sharpen();
+  });
+}
+
+// Returns whether it worked. `saved` is what to say once the new visit is up.
+async function open(url, { body, saved, push = true } = {}) {
+  visit.form.inert = true;
+  const answer = await fetchPage(url, { body });
+  visit.form.inert = false;
+  if (!answer) return false;
+  const page = parse(answer);
+  const form = page.getElementById("case");
+  if (!form) {
+    visit.form.inert = true;
+    location.assign(answer.url);
+    return true;
+  }
+  if (push && answer.url !== location.href) history.pushState(null, "", answer.url);
+  document.title = page.title;
+  visit.close();
+  visit.form.replaceWith(form);
+  say(...(saved ?? []));
+  mount(form);
+  return true;
+}
+
+function next(saved) {
+  return open("/worklist/next", { body: new URLSearchParams(skipped.slice(-200).map((id) => ["skipped", id])), saved });
+}
+
+function leave(go) {
+  if (!unsent || confirm("This entry is not saved. Leave it?")) go();
+}
+
+// Replacing another grade takes a button of its own: Enter keeps the grade that stands.
+function agreesToReplace(standing) {
+  const dialog = $("hold");
+  dialog.querySelector("ul").replaceChildren(...[...new Set(standing.map(({ text }) => text))].map((text) => Object.assign(document.createElement("li"), { textContent: text })));
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((done) => (dialog.onclose = () => done(dialog.returnValue === "replace")));
+}
+
+async function save(entry) {
+  if (visit.form.inert) return;
+  const retrying = unsent;
+  stopRetrying();
+  unsent = -1;
+  visit.form.inert = true;
+  if (!retrying) say("Saving…");
+  let answer;
+  try {
+    answer = await ask(visit.url, { body: { ...entry, doctor } }, () => say("Not saved: log in again.", "alarm"));
+  } catch (error) {
+    const again = error instanceof LineDown;
+    say(`Not saved. ${error.message} ${again ? "Your entry stays here, and is sent as soon as it does." : "Save again to log in."}`, "alarm");
+    if (again) unsent = setTimeout(() => save(entry), RETRY_MS);
+    return;
+  } finally {
+    visit.form.inert = false;
+  }
+  unsent = null;
+  const { detail, standing, summary, warning } = answer.json();
+  if (answer.ok) return moveOn([`Saved ${summary}. ${warning ?? ""}`, warning ? "alarm" : "saved"]);
+  say(`Not saved. ${detail}`, "alarm");
+  if (standing && (await agreesToReplace(standing))) save({ ...entry, replaces: [...entry.replaces, ...standing.map(({ n }) => n)] });
+}
+
+async function moveOn(saved) {
+  sessionStorage.removeItem(draftKey());
+  const correction = !visit.data.waiting;
+  if (await (correction ? open(visit.url, { saved }) : next(saved))) return;
+  say(`${saved[0]} The next visit did not load: press Skip to try again.`, "alarm");
+}
+
+// The visit stays this doctor's while they work on it, and is free the moment that they leave.
+function renew() {
+  if (Date.now() - renewed < RENEW_MS) return;
+  renewed = Date.now();
+  mention(`${visit.url}/hold`, { token: visit.data.token });
+}
+for (const activity of ["pointermove", "pointerdown", "keydown", "wheel"]) addEventListener(activity, renew, true);
+addEventListener("pagehide", () => mention("/worklist/leave", { token: visit.data.token }));
+addEventListener("pageshow", (event) => event.persisted && location.reload());
+addEventListener("popstate", () => open(location.href, { push: false }));
+addEventListener("beforeunload", (event) => unsent && event.preventDefault());
+addEventListener("resize", () => visit.draw());
+$("message").onclick = () => unsent || say();
+for (const button of document.querySelectorAll("dialog .close")) button.onclick = () => button.closest("dialog").close(button.value);
+
+listenToKeys(() => visit);
+mount($("case"));
