@@ -23,12 +23,15 @@ from appliance.common.errors import UserError
 from appliance.detectors import REVISION, run_detectors
 from appliance.detectors.findings import Findings, Toolkit
 from appliance.detectors.retina import Retina
+from appliance.protocol.vocabulary import Reason
 from appliance.screening.bundle import Bundle
 from appliance.screening.onnx_model import OnnxModel
 from export import spoiling
-from export.cameras import another_camera
+from export.cameras import worn_camera
 
 T = TypeVar("T")
+_CACHE_FORMAT = 2
+_CACHED = ("features", "disc", "fovea", "fault")  # with the descriptors, all that triage reads
 NETWORKS = ("survey", "lesions", "grader")
 
 
@@ -74,7 +77,7 @@ class Detectors:
     @cached_property
     def fingerprint(self) -> str:
         weights = [hashlib.sha256(path.read_bytes()).hexdigest() for _, path in sorted(self.networks.items())]
-        return hashlib.sha256(json.dumps([REVISION, sorted(self.names), self.pairs, weights]).encode()).hexdigest()[:16]
+        return hashlib.sha256(json.dumps([_CACHE_FORMAT, REVISION, sorted(self.names), self.pairs, weights]).encode()).hexdigest()[:16]
 
     def toolkit(self) -> Toolkit:
         return Toolkit({name: _network(path, self.fingerprint) for name, path in self.networks.items()}, self.pairs)
@@ -97,7 +100,7 @@ def retina_of(path: Path, variant: int = 0) -> Retina:
         return retina
     rng = np.random.default_rng([abs(variant), *hashlib.sha256(data).digest()[:8]])
     if variant > 0:
-        square = another_camera(retina.rgb(), retina.resolution, rng)
+        square = worn_camera(retina.rgb(), retina.resolution, rng)
     else:
         square = spoiling.SPOILERS[rng.choice(list(spoiling.SPOILERS))](
             retina.rgb(), rng.uniform(spoiling.UNREADABLE, 0.9), rng
@@ -108,14 +111,15 @@ def retina_of(path: Path, variant: int = 0) -> Retina:
 
 def _examine(detectors: Detectors, path: Path, variant: int, stored: Path) -> None:
     findings = run_detectors(detectors.names, retina_of(path, variant), detectors.toolkit())
-    descriptors = {name: vector.tolist() for name, vector in findings.descriptors.items()}
+    record = {name: getattr(findings, name) for name in _CACHED}
+    record["descriptors"] = {name: vector.tolist() for name, vector in findings.descriptors.items()}
     partial = stored.with_suffix(f".{os.getpid()}")
-    partial.write_text(json.dumps({"features": findings.features, "descriptors": descriptors}))
+    partial.write_text(json.dumps(record))
     partial.replace(stored)
 
 
 def extract(detectors: Detectors, photographs: Iterable[tuple[Path, int]], workers: Workers) -> list[Findings]:
-    """The features and descriptors of each (photograph, variant). The cache goes by content, not by name."""
+    """The findings, less the lesions' places, of each (photograph, variant). The cache goes by content, not by name."""
     folder = workers.cache.resolve() / detectors.fingerprint
     folder.mkdir(parents=True, exist_ok=True)
     jobs = [
@@ -124,8 +128,9 @@ def extract(detectors: Detectors, photographs: Iterable[tuple[Path, int]], worke
     ]
     missing = {stored: (detectors, path, variant, stored) for path, variant, stored in jobs if not stored.exists()}
     workers.map(_examine, list(missing.values()), "Extracting features")
-    records = (json.loads(stored.read_text()) for _, _, stored in jobs)
-    return [
-        Findings(record["features"], {name: np.array(vector) for name, vector in record["descriptors"].items()})
-        for record in records
-    ]
+    return [_findings(json.loads(stored.read_text())) for _, _, stored in jobs]
+
+
+def _findings(record: dict[str, Any]) -> Findings:
+    descriptors = {name: np.array(vector) for name, vector in record["descriptors"].items()}
+    return Findings(**record | {"descriptors": descriptors, "fault": Reason(record["fault"])})

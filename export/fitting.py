@@ -23,7 +23,7 @@ from appliance.screening.fusion import fuse, logit, sigmoid
 from export import members, selection
 
 LABEL_COLUMNS = ["grade", "oedema", "group", "weight"]
-OEDEMA_FEATURE = "log_exudates_near_fovea"
+OEDEMA_FEATURES = ["log_exudates_near_fovea"]
 MISS_COST = 2.0  # against a false referral
 COMMITTEE_SHARE = 0.85  # of the budget; the rest is for unfamiliar photographs and missing landmarks
 _FOLDS = 5
@@ -122,7 +122,7 @@ def fit_decision(table: pd.DataFrame, recipe: Recipe) -> Fitted:
         any_dr_threshold=min(0.5, float(np.average(grade >= 1, weights=weights))),
         severe=_linear(table, recipe.grading_features, grade >= 3),
         proliferative=_linear(table, recipe.grading_features, grade >= 4),
-        oedema=_linear(known, [OEDEMA_FEATURE], oedema) if OEDEMA_FEATURE in table and len(set(oedema)) == 2 else None,
+        oedema=_linear(known, OEDEMA_FEATURES, oedema) if OEDEMA_FEATURES[0] in table and len(set(oedema)) == 2 else None,
         novelty=_novelty(table, recipe.novelty_features),
     )
     models = {

@@ -17,7 +17,7 @@ from appliance.common.arrays import Floats
 from appliance.common.errors import UserError
 from appliance.detectors import REVISION
 from appliance.detectors.findings import Findings
-from appliance.protocol.manifest import FEATURE_TABLE, MANIFEST, KnownAnswer, Manifest, Recipe
+from appliance.protocol.manifest import FEATURE_TABLE, MANIFEST, KnownAnswer, Manifest, OtherDisease, Recipe
 from appliance.screening.bundle import Bundle
 from appliance.screening.ensemble import stack
 from appliance.screening.onnx_model import OnnxModel
@@ -27,7 +27,11 @@ from export.sheets import Labelled
 
 DESCRIPTORS: dict[str, Literal["score", "flag"]] = {"quality": "score", "prescreening": "flag", "am_fm": "score"}
 _DESCRIBES_GRADE = {"prescreening": 3, "am_fm": 1}  # the lowest grade that each is to detect
-_PROBE_SHAPES = {"survey": [1, 3, 256, 256], "lesions": [1, 3, 64, 64], "grader": [1, 3, 128, 128]}
+_QUESTIONS = {
+    "survey": KnownAnswer(shape=[1, 3, 256, 256], expected=[]),
+    "lesions": KnownAnswer(shape=[1, 3, 64, 64], expected=[], tolerance=0.3),
+    "grader": KnownAnswer(shape=[1, 3, 128, 128], expected=[], tolerance=0.3),
+}
 
 
 @dataclass
@@ -35,17 +39,18 @@ class Parts:
     """A bundle's files, as they are gathered."""
 
     detectors: Detectors
+    other_disease: OtherDisease | None = None
     files: dict[str, bytes] = field(default_factory=dict)
     known_answers: dict[str, KnownAnswer] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, path in self.detectors.networks.items():
-            self._add(name, path.read_bytes(), KnownAnswer(shape=_PROBE_SHAPES[name], expected=[]))
+            self._add(name, path.read_bytes(), _QUESTIONS[name])
 
     @classmethod
     def of(cls, bundle: Bundle) -> "Parts":
         """Everything of a bundle that comes before its decision."""
-        parts = cls(Detectors.of(bundle))
+        parts = cls(Detectors.of(bundle), bundle.manifest.other_disease)
         for name in bundle.manifest.descriptors:
             parts._add(name, bundle.read(f"{name}.onnx"), bundle.manifest.known_answers[name])
         return parts
@@ -137,7 +142,7 @@ def write_bundle(
         *recipe.novelty_features,
         *(own for _, features in recipe.candidates.values() for own in features),
     ]
-    features = list(dict.fromkeys(used + [fitting.OEDEMA_FEATURE] * (fitting.OEDEMA_FEATURE in table)))
+    features = list(dict.fromkeys(used + [name for name in fitting.OEDEMA_FEATURES if name in table]))
     table = table[fitting.LABEL_COLUMNS + features].round(5)
     fitted = fitting.fit_decision(table, recipe)
     for member, model in fitted.models.items():
@@ -145,7 +150,7 @@ def write_bundle(
     parts.files[FEATURE_TABLE] = gzip.compress(table.to_csv(index=False).encode(), mtime=0)
     hashes = {file: hashlib.sha256(content).hexdigest() for file, content in sorted(parts.files.items())}
     manifest = Manifest(
-        version=f"{name}-{hashlib.sha256(f'{hashes}{fitted.decision}'.encode()).hexdigest()[:8]}",
+        version=f"{name}-{hashlib.sha256(f'{hashes}{fitted.decision}{parts.other_disease}'.encode()).hexdigest()[:8]}",
         serial=max(after + 1, int(time.time())),
         detectors=parts.detectors.names,
         detectors_revision=REVISION,
@@ -154,6 +159,7 @@ def write_bundle(
         features=features,
         recipe=recipe,
         decision=fitted.decision,
+        other_disease=parts.other_disease,
         files=hashes,
         known_answers=parts.known_answers,
         training_data=training_data,
@@ -167,7 +173,9 @@ def write_bundle(
         for file, content in parts.files.items():
             (staged / file).write_bytes(content)
         write_manifest(staged, manifest)
-        Bundle(staged)
+        answers = {key: round(value, 3) for key, value in Bundle(staged).answer_known_picture().items()}
+        manifest = manifest.model_copy(update={"known_picture": answers})
+        write_manifest(staged, manifest)
         staged.replace(out)
     return manifest
 

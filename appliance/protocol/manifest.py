@@ -61,6 +61,7 @@ class Decision(Section):
     any_dr: Linear
     any_dr_threshold: float
     severe: Linear
+    urgent_threshold: float = Field(0.25, description="On the score for severe or proliferative DR")
     proliferative: Linear
     oedema: Linear | None
     novelty: Novelty
@@ -70,6 +71,13 @@ class Decision(Section):
         if not {*self.ensemble, *self.committee} <= self.members.keys() or self.quorum > len(self.committee):
             raise ValueError("the ensemble, committee or quorum does not match the members")
         return self
+
+
+class OtherDisease(Section):
+    """Notices disease besides DR. Doctors' grades do not label that, so retraining leaves it alone."""
+
+    score: Linear
+    threshold: float = Field(gt=0, lt=1)
 
 
 class Recipe(Section):
@@ -92,10 +100,11 @@ class KnownAnswer(Section):
     shape: list[int]
     rows: list[list[float]] | None = None
     expected: list[float]
+    tolerance: float = Field(2e-3, description="Wider for 8-bit networks, whose rounding differs between processors")
 
 
 class Manifest(Section):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     version: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
     serial: int = Field(ge=0, lt=2**62, description="An appliance installs only a higher one than it has had")
     detectors: list[str]
@@ -105,9 +114,11 @@ class Manifest(Section):
     features: list[str]
     recipe: Recipe
     decision: Decision
+    other_disease: OtherDisease | None = None
     min_quality: float = 0.65
     files: dict[FileName, str] = Field(description="SHA-256 of every other file")
     known_answers: dict[FileName, KnownAnswer]
+    known_picture: dict[str, float] = Field({}, description="What the whole path makes of a drawn retina; from format 2")
     training_data: list[str]
     results: dict[str, Any] = {}
     withheld: str | None = Field(None, description="Why this bundle may not be released")

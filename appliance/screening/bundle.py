@@ -8,6 +8,9 @@ from appliance.detectors import DETECTORS, REVISION, run_detectors
 from appliance.detectors.findings import Findings, Toolkit
 from appliance.detectors.retina import Retina
 from appliance.protocol.manifest import MANIFEST, BundleError, Manifest, check_hash, parse_manifest
+from appliance.screening import known_picture
+from appliance.screening.ensemble import as_columns, ask_members, opine
+from appliance.screening.fusion import logit
 from appliance.screening.onnx_model import OnnxModel
 
 SHIPPED = Path(__file__).parents[1] / "bundles"
@@ -34,6 +37,18 @@ class Bundle:
         _check_detectors(self.manifest)
         self.models = {model: self._load(model) for model in self.manifest.known_answers}
         self.toolkit = Toolkit(self.models, self.manifest.pairs)
+        if expected := self.manifest.known_picture:
+            given = self.answer_known_picture()
+            for key, value in expected.items():
+                if not abs(given.get(key, np.nan) - value) <= known_picture.TOLERANCE:
+                    raise BundleError(f"the bundle is incompatible: on its known picture, {key} is not what it was")
+
+    def answer_known_picture(self) -> dict[str, float]:
+        features = self.examine(known_picture.drawn_retina()).features
+        columns, decision = as_columns(features), self.manifest.decision
+        opinion = opine(decision, ask_members(decision, self.models, columns), columns)
+        # A certain score is counted as merely sure, since its logit would magnify any rounding.
+        return known_picture.steady(features) | {"referable": float(np.clip(logit(opinion.referable[0]), -3, 3))}
 
     def _read(self, name: str) -> bytes:
         try:
@@ -49,7 +64,7 @@ class Bundle:
         known = self.manifest.known_answers[name]
         try:
             model = OnnxModel(self.folder / f"{name}.onnx")
-            right = np.allclose(model.answer(known), known.expected, rtol=2e-3, atol=2e-3)
+            right = np.allclose(model.answer(known), known.expected, rtol=2e-3, atol=known.tolerance)
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise BundleError(f"the bundle is incompatible: {name}.onnx does not run: {error}") from error
         if not right:

@@ -9,6 +9,8 @@ from appliance.common.arrays import Bools, Floats, Ints
 from appliance.detectors.findings import Model
 from appliance.protocol.manifest import Decision, Line, Linear, Novelty
 from appliance.screening import committee
+from appliance.screening.calibration import Calibration
+from appliance.screening.cutoffs import Cutoffs, Standing
 from appliance.screening.fusion import fuse, logit, sigmoid
 
 Columns = Mapping[str, Floats]  # for each feature or member, a value for each case
@@ -17,6 +19,7 @@ _OEDEMA_THRESHOLD = 0.5
 
 @dataclass(frozen=True)
 class Opinion:
+    standing: Standing
     referable: Floats
     any_dr: Floats
     severe: Floats
@@ -25,12 +28,14 @@ class Opinion:
     positive: Bools  # the ensemble's answer
     votes: Bools  # (cases, committee): who backs it
     doubt: Floats  # above 0, the committee disputes it
+    disputed: Bools
     oedema_likely: Bools
+    urgent: Bools  # likely sight-threatening: severe or proliferative DR, or oedema at the fovea
     unfamiliar: Bools
 
-    @property
-    def disputed(self) -> Bools:
-        return (self.doubt > 0) | (self.oedema_likely & ~self.positive)
+
+def as_columns(features: Mapping[str, float]) -> Columns:
+    return {name: np.array([value]) for name, value in features.items()}
 
 
 def stack(columns: Columns, names: list[str]) -> Floats:
@@ -57,33 +62,38 @@ def ask_members(decision: Decision, models: Mapping[str, Model], features: Colum
     }
 
 
-def leanings(decision: Decision, answers: Columns) -> Floats:
-    logits = [calibrated_logit(answers[name], decision.members[name].calibration) for name in decision.committee]
-    return np.column_stack([own - logit(decision.threshold) for own in logits])
-
-
-def opine(decision: Decision, answers: Columns, features: Columns) -> Opinion:
+def opine(decision: Decision, answers: Columns, features: Columns, calibration: Calibration | None = None) -> Opinion:
     """`answers` holds each member's probability of referable disease."""
+    cutoffs = calibration.cutoffs if calibration else Cutoffs.of(decision)
     weights = np.array([decision.members[name].weight for name in decision.ensemble])
-    fused = fuse(decision.fusion, stack(answers, decision.ensemble), weights)
-    referable = sigmoid(calibrated_logit(fused, decision.calibration))
-    positive = referable >= decision.threshold
-    leaning = leanings(decision, answers)
-    margin = np.where(positive, decision.margin_refer, decision.margin_routine)
+    score = calibrated_logit(fuse(decision.fusion, stack(answers, decision.ensemble), weights), decision.calibration)
+    voices = np.column_stack(
+        [calibrated_logit(answers[name], decision.members[name].calibration) for name in decision.committee]
+    )
+    ranked = np.sort(voices, axis=1)
+    standing = Standing(score, highest=ranked[:, -decision.quorum], lowest=ranked[:, decision.quorum - 1])
+    positive = cutoffs.positive(standing)
+    margin = np.where(positive, cutoffs.margin_refer, cutoffs.margin_routine)
 
-    any_dr = np.maximum(linear_score(decision.any_dr, features), referable)
-    severe = np.minimum(linear_score(decision.severe, features), referable)
+    referable = sigmoid(calibration.slope * score + calibration.offset if calibration else score)
+    any_dr = np.maximum(linear_score(decision.any_dr, features), sigmoid(score))
+    severe = np.minimum(linear_score(decision.severe, features), sigmoid(score))
     above_moderate = (severe >= 0.5) * (1 + (linear_score(decision.proliferative, features) >= 0.5))
     oedema = linear_score(decision.oedema, features) if decision.oedema else None
+    oedema_likely = np.zeros_like(positive) if oedema is None else oedema >= _OEDEMA_THRESHOLD
+    urgent = (severe >= decision.urgent_threshold) | oedema_likely
     return Opinion(
+        standing=standing,
         referable=referable,
-        any_dr=any_dr,
+        any_dr=np.maximum(any_dr, referable),
         severe=severe,
         oedema=oedema,
         grade=np.where(positive, 2 + above_moderate, any_dr >= decision.any_dr_threshold),
         positive=positive,
-        votes=committee.support(leaning, positive) >= margin[:, None],
-        doubt=margin - committee.agreement(leaning, positive, decision.quorum),
-        oedema_likely=np.zeros_like(positive) if oedema is None else oedema >= _OEDEMA_THRESHOLD,
+        votes=committee.support(voices - cutoffs.threshold, positive) >= margin[:, None],
+        doubt=cutoffs.doubt(standing),
+        disputed=cutoffs.disputed(standing) | (urgent & ~positive),
+        oedema_likely=oedema_likely,
+        urgent=urgent,
         unfamiliar=novelty_distance(decision.novelty, features) > decision.novelty.limit,
     )

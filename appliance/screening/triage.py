@@ -2,23 +2,29 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from appliance.detectors.findings import Findings
 from appliance.detectors.retina import Retina
+from appliance.protocol.manifest import Manifest
 from appliance.protocol.messages import Committee, Scores
-from appliance.protocol.vocabulary import OUTCOME_OF, Outcome, Priority, Reason, View
+from appliance.protocol.vocabulary import OUTCOME_OF, LesionKind, Outcome, Priority, Reason, View
 from appliance.screening import gates
 from appliance.screening.bundle import Bundle
-from appliance.screening.ensemble import Opinion, ask_members, opine
+from appliance.screening.calibration import Calibration
+from appliance.screening.ensemble import Opinion, as_columns, ask_members, linear_score, opine
+from appliance.screening.fusion import sigmoid
+from appliance.screening.tuning import Reading
 
 log = logging.getLogger(__name__)
 ReferAt = Literal["moderate", "any"]
-_CLEAR_DISEASE = 0.9  # referable score that outweighs a poor photograph
-_LIKELY_SEVERE = 0.25
+_CLEAR_DISEASE = 0.9  # a score that outweighs a poor photograph
+_SURE_MARK = 0.9
+# Marks show what the verdict rests on. Any other outcome shows every kind.
+_MARKED = {Reason.NO_DR: (), Reason.MILD_DR: (LesionKind.MICROANEURYSM,), Reason.ANY_DR: (LesionKind.MICROANEURYSM,)}
 
 
 @dataclass(frozen=True)
@@ -30,11 +36,14 @@ class Triage:
     grade: int | None = None
     oedema_risk: float | None = None
     committee: Committee | None = None
+    reading: Reading | None = None  # of a gradable photograph, to tune its camera by
 
 
-def assess(bundle: Bundle, retina: Retina, refer_at: ReferAt = "moderate") -> Triage:
+def assess(
+    bundle: Bundle, retina: Retina, refer_at: ReferAt = "moderate", calibration: Calibration | None = None
+) -> Triage:
     try:
-        return triage(bundle, bundle.examine(retina), refer_at)
+        return triage(bundle, bundle.examine(retina), refer_at, calibration)
     except Exception:  # whatever broke, a person must look
         log.exception("A detector failed")
         return _failed()
@@ -44,54 +53,102 @@ def _failed() -> Triage:
     return Triage(Reason.DETECTOR_FAILED, Findings(), Scores(any_dr=0.5, referable=0.5, quality=0), Priority.NORMAL)
 
 
-def triage(bundle: Bundle, findings: Findings, refer_at: ReferAt = "moderate") -> Triage:
+def triage(
+    bundle: Bundle, findings: Findings, refer_at: ReferAt = "moderate", calibration: Calibration | None = None
+) -> Triage:
     # A classifier given NaN answers "healthy", sometimes with certainty.
     if not all(map(math.isfinite, findings.features.values())):
         return _failed()
     if rejection := gates.not_a_fundus(findings):
         return Triage(rejection, Findings())
-    decision = bundle.manifest.decision
-    features = {name: np.array([value]) for name, value in findings.features.items()}
-    answers = ask_members(decision, bundle.models, features)
+    manifest, features = bundle.manifest, as_columns(findings.features)
+    answers = ask_members(manifest.decision, bundle.models, features)
     if not np.isfinite(list(answers.values())).all():
         return _failed()
-    opinion = opine(decision, answers, features)
-    fault = gates.fault(findings, bundle.manifest.min_quality)
-    reason = choose_reason(opinion, findings, fault, refer_at)
+    opinion = opine(manifest.decision, answers, features, calibration)
+    signs = _signs(manifest, opinion, findings)
+    reason = choose_reason(signs, refer_at)
     outcome = OUTCOME_OF[reason]
-    urgent = opinion.severe[0] >= _LIKELY_SEVERE or opinion.oedema_likely[0]
-    priority = Priority.URGENT if urgent else Priority.NORMAL
-    quality = min(findings.features["quality"], bundle.manifest.min_quality if fault else 1)
+    priority = Priority.URGENT if opinion.urgent[0] else Priority.NORMAL
+    quality = min(findings.features["quality"], manifest.min_quality if signs.fault else 1)
+    held = signs.other_disease or signs.unfamiliar or signs.no_landmarks or bool(opinion.urgent[0])
+    score, highest, lowest = (round(float(own[0]), 3) for own in opinion.standing)
     return Triage(
         reason,
-        findings,
+        _with_marks(findings, () if outcome == Outcome.RETAKE else _MARKED.get(reason, tuple(LesionKind))),
         Scores(any_dr=round(opinion.any_dr[0], 5), referable=round(opinion.referable[0], 5), quality=round(quality, 4)),
         priority if outcome in (Outcome.REFER, Outcome.REVIEW) else None,
         None if outcome == Outcome.RETAKE else int(opinion.grade[0]),
         None if opinion.oedema is None or findings.fovea is None else round(opinion.oedema[0], 4),
         Committee(
             ensemble=opinion.positive[0],
-            votes=dict(zip(decision.committee, opinion.votes[0].tolist(), strict=True)),
+            votes=dict(zip(manifest.decision.committee, opinion.votes[0].tolist(), strict=True)),
             disputed=opinion.disputed[0],
         ),
+        None if signs.fault else Reading(score, highest, lowest, held),
     )
 
 
-def choose_reason(opinion: Opinion, findings: Findings, fault: Reason | None, refer_at: ReferAt) -> Reason:
-    """The rules of triage, strongest first."""
-    agreed_on_disease = opinion.positive[0] and not opinion.disputed[0]
-    unfamiliar = opinion.unfamiliar[0] or gates.barely_a_fundus(findings)
-    clear_despite_fault = opinion.referable[0] >= _CLEAR_DISEASE and not gates.nearly_black(findings)
-    if agreed_on_disease and not unfamiliar and (fault is None or clear_despite_fault):
-        return Reason.MACULAR_OEDEMA if opinion.oedema_likely[0] else Reason.REFERABLE_DR
-    if fault:
-        return fault
-    if opinion.disputed[0]:
-        return Reason.DISPUTED
-    if unfamiliar:
-        return Reason.UNFAMILIAR
-    if gates.view(findings) == View.UNKNOWN:
-        return Reason.NO_LANDMARKS
-    if opinion.grade[0] == 0:
-        return Reason.NO_DR
-    return Reason.ANY_DR if refer_at == "any" else Reason.MILD_DR
+@dataclass(frozen=True)
+class Signs:
+    """Everything that the rules of triage ask about a photograph."""
+
+    fault: Reason | None = None
+    nearly_black: bool = False
+    agreed_on_dr: bool = False
+    clear_dr: bool = False
+    oedema: bool = False
+    disputed: bool = False
+    other_disease: bool = False
+    clear_other_disease: bool = False
+    unfamiliar: bool = False
+    surely_a_fundus: bool = True
+    no_landmarks: bool = False
+    mild_dr: bool = False
+
+
+def _signs(manifest: Manifest, opinion: Opinion, findings: Findings) -> Signs:
+    other = manifest.other_disease
+    other_score = float(linear_score(other.score, as_columns(findings.features))[0]) if other else 0
+    return Signs(
+        fault=gates.fault(findings, manifest.min_quality),
+        nearly_black=gates.nearly_black(findings),
+        agreed_on_dr=bool(opinion.positive[0] and not opinion.disputed[0]),
+        clear_dr=bool(sigmoid(opinion.standing.score[0]) >= _CLEAR_DISEASE),
+        oedema=bool(opinion.oedema_likely[0]),
+        disputed=bool(opinion.disputed[0]),
+        other_disease=other is not None and other_score >= other.threshold,
+        clear_other_disease=other is not None and other_score >= max(other.threshold, _CLEAR_DISEASE),
+        unfamiliar=bool(opinion.unfamiliar[0]) or gates.barely_a_fundus(findings),
+        surely_a_fundus=not gates.barely_a_fundus(findings),
+        no_landmarks=gates.view(findings) == View.UNKNOWN,
+        mild_dr=bool(opinion.grade[0] > 0),
+    )
+
+
+def choose_reason(signs: Signs, refer_at: ReferAt = "moderate") -> Reason:
+    """The first rule that holds decides."""
+    referral = Reason.MACULAR_OEDEMA if signs.oedema else Reason.REFERABLE_DR
+    doubt = Reason.DISPUTED if signs.disputed else Reason.UNFAMILIAR
+    rules = (
+        (signs.nearly_black, Reason.TOO_DARK),
+        (signs.agreed_on_dr and signs.clear_dr and signs.surely_a_fundus, referral),
+        (signs.agreed_on_dr and not signs.fault and not signs.unfamiliar, referral),
+        # These two come before a retake, which a later photograph could erase.
+        (signs.clear_other_disease, Reason.OTHER_DISEASE),
+        (signs.clear_dr and signs.fault is not None, doubt),
+        (signs.fault is not None, signs.fault),
+        (signs.other_disease, Reason.OTHER_DISEASE),
+        (signs.disputed or signs.unfamiliar, doubt),
+        (signs.no_landmarks, Reason.NO_LANDMARKS),
+        (signs.mild_dr, Reason.ANY_DR if refer_at == "any" else Reason.MILD_DR),
+    )
+    return next((reason for holds, reason in rules if holds and reason), Reason.NO_DR)
+
+
+def _with_marks(findings: Findings, kinds: tuple[LesionKind, ...]) -> Findings:
+    spots = {
+        kind: [spot for spot in found if kind in kinds and spot.confidence >= _SURE_MARK]
+        for kind, found in findings.spots.items()
+    }
+    return replace(findings, spots=spots)

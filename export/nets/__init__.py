@@ -1,79 +1,43 @@
 """Trains the three networks of the default bundle. Needs the `nets` extra."""
 
-import io
-import warnings
-from collections.abc import Callable
+import math
 from pathlib import Path
 
-import numpy as np
-import onnx
 import torch
-from torch import nn
 
-from appliance.common.errors import UserError
+from appliance.detectors.grader import SIDE as GRADER_SIDE
+from appliance.detectors.retina import SIDE
 from appliance.detectors.survey import planes
-from appliance.screening.onnx_model import OnnxModel
-from export.estimators.base import OPSET
 from export.extraction import NETWORKS, retina_of
 from export.nets import grader, lesions, survey, teacher
-from export.public_data import masked_photos, training_photos
+from export.nets.conversion import convolutions_in_8_bits, products_in_8_bits, write_network
+from export.public_data import training_photos
 
-
-def halve(content: bytes) -> bytes:
-    """Store the larger weights in 16 bits, for the clinic's line. onnxruntime widens them as it loads."""
-    model = onnx.load_from_string(content)
-    for weights in model.graph.initializer:
-        name, values = weights.name, onnx.numpy_helper.to_array(weights)
-        if values.dtype == np.float32 and values.size > 10_000:
-            weights.CopyFrom(onnx.numpy_helper.from_array(values.astype(np.float16), f"{name}.half"))
-            model.graph.node.insert(0, onnx.helper.make_node("Cast", [weights.name], [name], to=onnx.TensorProto.FLOAT))
-    halved: bytes = model.SerializeToString()
-    return halved
-
-
-def write_network(net: nn.Module, path: Path, data: Path) -> Path:
-    """Convert, and refuse the result unless it agrees with the network on a real photograph."""
-    example = torch.from_numpy(planes(retina_of(masked_photos(data)[0].path))[None])
-    sizes = None if isinstance(net, survey.SurveyNet) else {"planes": {2: "height", 3: "width"}}
-    buffer = io.BytesIO()
-    with torch.no_grad(), warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        torch.onnx.export(
-            net.eval(),
-            (example,),
-            buffer,
-            input_names=["planes"],
-            dynamic_axes=sizes,
-            opset_version=OPSET,
-            dynamo=False,
-        )
-        expected, content = net(example).numpy(), halve(buffer.getvalue())
-    for model, tolerance in ((buffer.getvalue(), 5e-3), (content, 0.02)):  # only rounding earns the wider one
-        if not np.allclose(OnnxModel(model)(example.numpy()), expected, atol=tolerance):
-            raise UserError(f"{path.stem}: its ONNX output differs from its source; export refused")
-    path.write_bytes(content)
-    return path
+_EXAMPLES = 40  # photographs that set the 8-bit ranges, and check each conversion
 
 
 def train_all(data: Path, work: Path, steps: int | None = None) -> dict[str, Path]:
     """Each network as an ONNX file in `work`. Run again, it goes on from the checkpoints there.
 
-    `steps` cuts every schedule short, to try the code.
+    `steps` cuts every schedule short, to try the code; such networks are too flat to hold to a tolerance.
     """
     work = work.resolve()
     work.mkdir(parents=True, exist_ok=True)
     torch.set_flush_denormal(True)
-    paths = {name: work / f"{name}.onnx" for name in NETWORKS}
+    paths, photos = {name: work / f"{name}.onnx" for name in NETWORKS}, training_photos(data)
+    retinas = [retina_of(photo.path) for photo in photos[:: math.ceil(len(photos) / _EXAMPLES)]]
+    tolerance = math.inf if steps else 0.1
 
-    def lessons() -> list[teacher.Lesson]:
-        return teacher.teach(training_photos(data), paths["lesions"], work, steps or teacher.STEPS)
-
-    trainers: dict[str, Callable[[], nn.Module]] = {
-        "lesions": lambda: lesions.train(data, work, steps or lesions.STEPS),
-        "grader": lambda: grader.train(data, work, lessons(), steps or grader.STEPS),
-        "survey": lambda: survey.train(data, work, steps or survey.STEPS),
-    }
-    for name, trainer in trainers.items():
-        if not paths[name].exists():
-            torch.manual_seed(0)
-            write_network(trainer(), paths[name], data)
+    if not paths["lesions"].exists():
+        net = lesions.for_8_bits(lesions.train(data, work, steps or lesions.STEPS))
+        middles = [retina.lesion_planes(SIDE)[:, SIDE // 4 : -SIDE // 4] for retina in retinas]
+        write_network(net, paths["lesions"], middles, convolutions_in_8_bits, tolerance)
+    if not paths["grader"].exists():
+        lessons = teacher.teach(photos, paths["lesions"], work, steps or teacher.STEPS)
+        net = grader.for_8_bits(grader.train(data, work, lessons, steps or grader.STEPS))
+        wholes = [retina.lesion_planes(GRADER_SIDE) for retina in retinas]
+        write_network(net, paths["grader"], wholes, products_in_8_bits, tolerance)
+    if not paths["survey"].exists():
+        net = survey.train(data, work, steps or survey.STEPS)
+        write_network(net, paths["survey"], [planes(retina) for retina in retinas], None, tolerance)
     return paths

@@ -128,7 +128,24 @@ def _answers_shown(pixels: Floats) -> Floats:
     return np.array([any_dr, referable, severe, severe, severe])
 
 
-def train(data: Path, work: Path, lessons: list[teacher.Lesson], steps: int = STEPS) -> nn.Module:
+def for_8_bits(net: nn.Module) -> nn.Module:
+    """The same network with each 1x1 convolution as a matrix product, which onnxruntime runs well in 8 bits."""
+    for block in [module for module in net.modules() if isinstance(module, timm.models.convnext.ConvNeXtBlock)]:
+        norm = nn.LayerNorm(block.norm.normalized_shape, block.norm.eps)
+        norm.load_state_dict(block.norm.state_dict())
+        block.mlp.fc1, block.mlp.fc2 = _as_linear(block.mlp.fc1), _as_linear(block.mlp.fc2, block.gamma)
+        block.norm, block.gamma, block.use_conv_mlp = norm, None, False
+    return net
+
+
+def _as_linear(convolution: Any, scale: Tensor | float = 1.0) -> nn.Module:
+    linear = nn.Linear(convolution.in_channels, convolution.out_channels)
+    linear.load_state_dict({"weight": (convolution.weight.flatten(1).T * scale).T, "bias": convolution.bias * scale})
+    return linear
+
+
+def train(data: Path, work: Path, lessons: list[teacher.Lesson], steps: int) -> nn.Module:
+    torch.manual_seed(0)
     net, examples = Grader(), _Examples(data, lessons)
 
     def loss_at(step: int) -> Tensor:

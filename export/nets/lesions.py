@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -109,7 +110,15 @@ class _Patches:
         return np.column_stack(np.unravel_index(cells, worst.shape)) * 64 + 32
 
 
-def train(data: Path, work: Path, steps: int = STEPS) -> nn.Module:
+def for_8_bits(net: Any) -> nn.Module:
+    """The same network with a blank fourth plane: onnxruntime's fast 8-bit kernels take planes in fours."""
+    stem = net.stages[0][0]
+    stem.weight, stem.in_channels = nn.Parameter(functional.pad(stem.weight, (0, 0, 0, 0, 0, 1))), 4
+    return nn.Sequential(nn.ConstantPad3d((0, 0, 0, 0, 0, 1), 0), net)
+
+
+def train(data: Path, work: Path, steps: int) -> nn.Module:
+    torch.manual_seed(0)
     net = LesionNet()
     patches = _Patches(data, net)
     stream = patches.shuffled()

@@ -143,7 +143,8 @@ def _heat(points: Floats) -> Floats:
     return heat
 
 
-def train(data: Path, work: Path, steps: int = STEPS) -> nn.Module:
+def train(data: Path, work: Path, steps: int) -> nn.Module:
+    torch.manual_seed(0)
     net, examples = SurveyNet(), _Examples(data)
     labelled = False
 

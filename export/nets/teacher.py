@@ -87,7 +87,7 @@ def _components(tokens: Tensor, cameras: list[str]) -> Tensor:
     return torch.stack([(own.float() - means[camera]) @ axes for own, camera in zip(tokens, cameras, strict=True)])
 
 
-def teach(photos: list[PublicPhoto], lesion_network: Path, work: Path, steps: int = STEPS) -> list[Lesson]:
+def teach(photos: list[PublicPhoto], lesion_network: Path, work: Path, steps: int) -> list[Lesson]:
     stored = work / "lessons.pt"
     if not stored.exists():
         loop.save(_lessons(photos, lesion_network, work, steps), stored)
@@ -99,6 +99,7 @@ def _lessons(photos: list[PublicPhoto], lesion_network: Path, work: Path, steps:
     tokens, toolkit = torch.cat(list(dino_tokens(photos, work))), Toolkit({"lesions": OnnxModel(lesion_network)})
     lesions = torch.stack([_lesions_by_patch(photo, toolkit) for photo in photos])
     targets = torch.from_numpy(np.stack([pools.answers(photo) for photo in photos])) * 0.96 + 0.02
+    torch.manual_seed(0)
     head, odds, rng = _Head(), pools.chances(photos), np.random.default_rng(4)
 
     def loss_at(step: int) -> Tensor:

@@ -24,12 +24,15 @@ def test_every_network_trains_converts_and_resumes(data, tmp_path, monkeypatch):
     from export import nets
 
     def one_of_each_kind(photos):
-        return list({(photo.camera, photo.grade > 0, photo.other): photo for photo in photos}.values())
+        return list({(photo.camera, photo.grades == (0, 0)): photo for photo in photos}.values())
 
     few, marked = one_of_each_kind(public_data.training_photos(data)[::-1]), public_data.masked_photos(data)[:1]
     for module in (nets, nets.grader, nets.lesions, nets.survey):
         monkeypatch.setattr(module, "training_photos", lambda _: few)
         monkeypatch.setattr(module, "masked_photos", lambda _: marked, raising=False)
+    monkeypatch.setattr(nets, "_EXAMPLES", 1)
+    monkeypatch.setattr(nets.lesions, "_SHUFFLE", 12)
+    monkeypatch.setattr(nets.grader, "_BATCH", 2)
     create = timm.create_model
     monkeypatch.setattr(timm, "create_model", lambda name, **options: create(name, **options | {"pretrained": False}))
 

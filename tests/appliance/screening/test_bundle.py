@@ -27,7 +27,7 @@ def edit(folder, change):
     [
         (lambda manifest: manifest["known_answers"]["grader"]["expected"].reverse(), "known answers"),
         (lambda manifest: manifest["files"].update({"lesions.onnx": "0" * 64}), "altered"),
-        (lambda manifest: manifest.update(format=2), "incompatible: format"),
+        (lambda manifest: manifest.update(format=3), "incompatible: format"),
         (lambda manifest: manifest.update(detectors_revision=0), "revision 0"),
         (lambda manifest: manifest["detectors"].append("os"), "lacks: os"),
         (lambda manifest: manifest["files"].update({"../x": "0"}), "incompatible"),

@@ -1,0 +1,163 @@
+"""Fits a camera's calibration to doctors' grades: first the share of misses, then the review budget.
+
+The grades give the chance that an eye is referable at each score. The camera's own stream, graded or
+not, then says what any cutoffs would clear, miss and send to the doctor.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from appliance.common.arrays import Bools, Floats
+from appliance.protocol.manifest import Manifest, Section
+from appliance.screening.calibration import Calibration
+from appliance.screening.cutoffs import Cutoffs, Standing
+from appliance.screening.fusion import logit, sigmoid
+
+ENOUGH_GRADES = 100
+ENOUGH_OF_EACH = 10  # referable, and not
+# A new camera's sample for the doctor. Few eyes lie near the threshold, and they teach the most.
+_STARTING_CHANCES = {0.02: 0.1, 0.1: 0.25, 0.98: 0.7, 1.0: 0.4}  # up to this score: this chance
+_CARELESS = 0.01  # share of the grades taken to be wrong whatever the photograph shows
+_FURTHEST = 2.5  # logits past the bundle's threshold that no grades can move `clear`
+_SURE = 0.97  # chance of disease above which a review is not worth a doctor's time
+_CONFIDENCE = 0.9
+_BOUND = 3  # times the aim
+_STEPS = np.arange(-10, 8, 0.1)
+
+
+class Aims(Section):
+    missed_share: float = Field(0.025, gt=0, le=0.1, description="Of referable eyes, called routine")
+    review_budget: float = Field(0.15, ge=0, le=0.5)
+
+
+class Reading(NamedTuple):
+    """What tuning needs of one gradable photograph. The first three are a `Standing`."""
+
+    score: float
+    highest: float
+    lowest: float
+    held: bool  # something besides its score keeps it from routine
+
+
+class Grade(NamedTuple):
+    reading: Reading
+    referable: bool
+    chance: float = 1.0  # that the photograph was sent
+
+
+class Forecast(Section):
+    """Shares of the stream; the misses are shares of its referable eyes."""
+
+    routine: float
+    review: float
+    refer: float
+    missed: float
+    missed_at_most: float = Field(description="With 90% confidence")
+
+
+class Proposal(Section):
+    calibration: Calibration
+    before: Forecast
+    after: Forecast
+    objection: str | None = Field(description="Why the evidence does not yet allow it to clear more patients")
+
+    @property
+    def clears_fewer(self) -> bool:
+        return self.after.routine <= self.before.routine and self.after.missed <= self.before.missed
+
+
+def starting_chance(reading: Reading) -> float:
+    return next(chance for top, chance in _STARTING_CHANCES.items() if sigmoid(reading.score) <= top)
+
+
+def has_enough(grades: Sequence[Grade]) -> bool:
+    referable = sum(grade.referable for grade in grades)
+    return len(grades) >= ENOUGH_GRADES and min(referable, len(grades) - referable) >= ENOUGH_OF_EACH
+
+
+def sort(readings: Sequence[Reading] | Floats, cutoffs: Cutoffs) -> tuple[Bools, Bools, Bools]:
+    """Which are routine, review and refer."""
+    *scores, held = np.asarray(readings, float).T
+    standing = Standing(*scores)
+    disputed, positive = cutoffs.disputed(standing), cutoffs.positive(standing)
+    review = disputed | ((held > 0) & ~positive)
+    return ~review & ~positive, review, ~review & positive
+
+
+class _Lines:
+    """Every plausible line from score to risk, with its posterior weight, on a grid."""
+
+    def __init__(self, grades: Sequence[Grade]) -> None:
+        log_slope, middle = (axis.ravel() for axis in np.meshgrid(np.linspace(-1, 1, 21), np.linspace(-5, 6, 56)))
+        slope, offset = np.exp(log_slope), -np.exp(log_slope) * middle
+        # A photograph is sent by its score alone, so the chance of that does not bias the risk at a score.
+        scores, truth = np.array([(grade.reading.score, grade.referable) for grade in grades], float).T
+        risk = _CARELESS + (1 - 2 * _CARELESS) * sigmoid(np.outer(slope, scores) + offset[:, None])
+        support = np.log(np.where(truth > 0, risk, 1 - risk)).sum(axis=1)
+        support -= ((log_slope / 0.35) ** 2 + (middle / 3) ** 2) / 2  # drawn toward the bundle's own line
+        plausible = support > support.max() - 10
+        weights = np.exp(support[plausible] - support.max())
+        self.slope, self.offset, self.weights = slope[plausible], offset[plausible], weights / weights.sum()
+
+    def risks(self, scores: Floats) -> Floats:
+        """(line, case)."""
+        return sigmoid(np.outer(self.slope, scores) + self.offset[:, None])
+
+
+def propose(
+    manifest: Manifest, stream: Sequence[Reading], grades: Sequence[Grade], aims: Aims, now: Calibration | None = None
+) -> Proposal:
+    """`stream` is the camera's recent gradable photographs, graded or not; `now` is the calibration in force."""
+    lines, readings, shipped = _Lines(grades), np.array(stream, float), Cutoffs.of(manifest.decision)
+    slope, offset = float(lines.weights @ lines.slope), float(lines.weights @ lines.offset)
+    risks = lines.risks(readings[:, 0])
+    shares = risks / risks.sum(axis=1, keepdims=True)  # of all the referable eyes, by each line
+    expected = lines.weights @ shares
+
+    def forecast(cutoffs: Cutoffs) -> Forecast:
+        routine, review, refer = sort(readings, cutoffs)
+        bound = np.quantile(shares @ routine, _CONFIDENCE, weights=lines.weights, method="inverted_cdf")
+        return Forecast(
+            routine=routine.mean(), review=review.mean(), refer=refer.mean(), missed=expected @ routine, missed_at_most=bound
+        )
+
+    def between(clear: float, refer: float) -> Cutoffs:
+        return Cutoffs(clear=clear, threshold=(clear + refer) / 2, refer=refer)
+
+    allowed = _STEPS[shipped.threshold + _FURTHEST >= _STEPS]
+    clear = max((step for step in allowed if expected @ (readings[:, 0] < step) <= aims.missed_share), default=_STEPS[0])
+    worthwhile = _STEPS[(clear <= _STEPS) & (slope * _STEPS + offset <= logit(_SURE))]
+    refer = max(
+        (step for step in worthwhile if sort(readings, between(clear, step))[1].mean() <= aims.review_budget),
+        default=clear,
+    )
+    cutoffs = between(round(clear, 1), round(refer, 1))
+    after = forecast(cutoffs)
+    return Proposal(
+        calibration=Calibration(
+            bundle=manifest.version, slope=round(slope, 3), offset=round(offset, 3), cutoffs=cutoffs, grades=len(grades)
+        ),
+        before=forecast(now.cutoffs if now else shipped),
+        after=after,
+        objection=_objection(grades, cutoffs, after, aims),
+    )
+
+
+def _objection(grades: Sequence[Grade], cutoffs: Cutoffs, after: Forecast, aims: Aims) -> str | None:
+    bound, ill = _BOUND * aims.missed_share, [grade for grade in grades if grade.referable]
+    if not has_enough(grades):
+        return (
+            f"it needs {ENOUGH_GRADES} grades, {ENOUGH_OF_EACH} of them referable and {ENOUGH_OF_EACH} not; "
+            f"there are {len(grades)}, of which {len(ill)} are referable"
+        )
+    if after.missed_at_most > bound:
+        return f"the grades do not yet rule out missing over {bound:.1%} of referable eyes"
+    # The lines forgive a stray grade. A count does not, so disease that the model cannot see shows here.
+    missed = sort([grade.reading for grade in ill], cutoffs)[0]
+    seen = np.average(missed, weights=[1 / grade.chance for grade in ill])
+    if missed.sum() > 1 and seen > bound:
+        return f"it would have cleared {missed.sum()} of the {len(ill)} eyes that a doctor found referable"
+    return None
