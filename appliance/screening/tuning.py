@@ -51,11 +51,11 @@ class Grade(NamedTuple):
 class Forecast(Section):
     """Shares of the stream; the misses are shares of its referable eyes."""
 
-    routine: float
-    review: float
-    refer: float
-    missed: float
-    missed_at_most: float = Field(description="With 90% confidence")
+    routine: float = Field(title="Routine")
+    review: float = Field(title="Sent to the doctor")
+    refer: float = Field(title="Referred")
+    missed: float = Field(title="Referable eyes called routine")
+    missed_at_most: float = Field(title="The same, at worst (90% confidence)")
 
 
 class Proposal(Section):
