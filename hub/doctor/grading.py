@@ -2,17 +2,16 @@
 
 import time
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, Field
 from sqlalchemy import Connection, insert, select, update
 
-from appliance.protocol.messages import Grade, Id, Review, Text
-from appliance.protocol.vocabulary import OtherFinding, WhySent
+from appliance.protocol.messages import Review
+from appliance.protocol.vocabulary import WhySent
 from hub import log, orders
 from hub.database import Database, lock_clinics
 from hub.doctor import notices, stand_in
+from hub.doctor.entry import Doubt, Entry, EyeEntry, NotSaved, reviews_of
 from hub.doctor.tables import cases, grades, in_play, of_visit
 from hub.doctor.words import in_words
 from hub.programme.settling import settle_grades
@@ -22,57 +21,10 @@ SAW_MODEL = "saw the model's verdict"
 _ANSWER = {"grade", "oedema", "findings", "retake", "urgent", "recall_months", "note"}
 
 
-class EyeEntry(BaseModel):
-    photographs: list[Id] = Field(min_length=1, max_length=200)
-    grade: Grade | None  # None is ungradable
-    oedema: bool = False
-    findings: set[OtherFinding] = set()
-    retake: bool = False
-
-
-class Entry(BaseModel):
-    doctor: Text
-    eyes: list[EyeEntry] = Field(min_length=1, max_length=200)
-    urgent: bool | None = None
-    recall_months: Annotated[int, Field(ge=1, le=24)] | None = None
-    note: Text = ""
-    replaces: set[int] = set()  # rows of `grades` that the doctor means to replace
-
-
 @dataclass(frozen=True)
 class Saved:
     summary: str
     warning: str | None
-
-
-class NotSaved(Exception):
-    """With the reason, and any grades that stand in the way: rows of `grades`, with their eye."""
-
-    def __init__(self, reason: str, standing: list[Any] | None = None) -> None:
-        super().__init__(reason)
-        self.standing = standing or []
-
-
-def _refers(review: Review) -> bool:
-    return review.referable or bool(review.findings)
-
-
-def _reviews(entry: Entry, at: float) -> list[Review]:
-    """An eye's grade covers all its photographs. Urgency goes only with an eye that is referred."""
-    reviews = []
-    for eye in entry.eyes:
-        shared = eye.model_dump(exclude={"photographs"}) | {"findings": sorted(eye.findings)}
-        shared |= {"doctor": entry.doctor, "note": entry.note.strip(), "recall_months": entry.recall_months}
-        for verdict in eye.photographs:
-            review = Review(id=orders.new_id(), verdict=verdict, graded_at=datetime.fromtimestamp(at, UTC), **shared)
-            reviews.append(review.model_copy(update={"urgent": entry.urgent}) if _refers(review) else review)
-    if entry.urgent and not any(map(_refers, reviews)):
-        raise NotSaved("Urgent needs a reason to refer: moderate DR or worse, oedema, or another reason.")
-    if not entry.note.strip() and any(OtherFinding.OTHER in eye.findings for eye in entry.eyes):
-        raise NotSaved("Name the other eye condition in the note: the letter must give the reason.")
-    if len({review.verdict for review in reviews}) < len(reviews):
-        raise NotSaved("A photograph is graded twice.")
-    return reviews
 
 
 def _differs(review: Review, standing: Any) -> bool:
@@ -88,13 +40,15 @@ def save(database: Database, device: str, visit: str, entry: Entry) -> Saved:
         standing = {row.verdict: row for row in connection.execute(latest)}
         # A correction must win at the clinic even if this machine's clock has stepped back.
         at = max([time.time(), *(row.at + 0.001 for row in standing.values())])
-        reviews = _reviews(entry, at)
+        reviews = reviews_of(entry, at)
         if any(review.verdict not in shown for review in reviews):
             raise NotSaved("The clinic has moved or withdrawn one of these photographs. Load the page again.")
         new = [one for one in reviews if one.verdict not in standing or _differs(one, standing[one.verdict])]
         replaced = [(standing[one.verdict], one) for one in new if one.verdict in standing]
         if unaware := [old for old, _ in replaced if old.n not in entry.replaces]:
-            raise NotSaved(f"The grade by {unaware[0].doctor} stands.", unaware)
+            lines = {f"{old.doctor} graded the {old.eye} eye: {in_words(old)}. {old.note}": 0 for old in unaware}
+            doubt = Doubt("replace", list(lines), {"replaces": [*entry.replaces, *(old.n for old in unaware)]})
+            raise NotSaved(f"The grade by {unaware[0].doctor} stands.", doubt)
 
         for review in new:
             _store(connection, shown[review.verdict], review, at)
@@ -139,6 +93,5 @@ def save_grade(database: Database, verdict: str, doctor: str, **answer: Any) -> 
     """Grade one photograph from Python, over any earlier grade. `answer` holds fields of `EyeEntry` and `Entry`."""
     case = database.one(select(cases).where(cases.c.id == verdict))
     eye = EyeEntry(photographs=[verdict], **answer)
-    return save(
-        database, case.device, case.visit, Entry(doctor=doctor, eyes=[eye], replaces={case.grade or 0}, **answer)
-    )
+    entry = Entry(doctor=doctor, eyes=[eye], replaces={case.grade or 0}, unreferred=True, **answer)
+    return save(database, case.device, case.visit, entry)

@@ -8,7 +8,7 @@ from datetime import date, timedelta, tzinfo
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, StringConstraints
-from sqlalchemy import ColumnElement, Connection, Select, or_, select, true
+from sqlalchemy import ColumnElement, Connection, Select, func, or_, select, true
 
 from hub import tables as t
 from hub.database import Database
@@ -48,7 +48,8 @@ def describe(connection: Connection, visits: Iterable[tuple[str, str, float]]) -
     """From each visit's device, id and time."""
     times = {(device, visit): moment for device, visit, moment in visits}
     ids = [visit for _, visit in times]
-    sent, graded = defaultdict(list), defaultdict(dict)  # type: dict[Any, list[Any]], dict[Any, dict[Any, Any]]
+    sent: dict[tuple[str, str], list[Any]] = defaultdict(list)
+    graded: dict[tuple[str, str], dict[Any, Any]] = defaultdict(dict)
     own = cases.c.visit.in_(ids), ~cases.c.withdrawn
     for case in connection.execute(select(cases).where(*own).order_by(cases.c.eye.desc(), cases.c.captured)):
         sent[case.device, case.visit].append(case)
@@ -71,7 +72,7 @@ def describe(connection: Connection, visits: Iterable[tuple[str, str, float]]) -
 def of_patient(connection: Connection, device: str, patient: str | None, but: str, limit: int) -> list[Found]:
     own = t.results.c
     query = _visits().where(own.device == device, own.patient == patient, own.id != but).limit(limit)
-    return describe(connection, connection.execute(query).tuples().all()) if patient else []
+    return describe(connection, connection.execute(query).all()) if patient else []
 
 
 def _visits() -> Select[str, str, float]:
@@ -81,16 +82,13 @@ def _visits() -> Select[str, str, float]:
     )
 
 
-def _named(connection: Connection, typed: str) -> list[str]:
-    """The visits, and the photographs with none, that an id could mean."""
+def _named(typed: str) -> Select[str, str, float]:
     verdict, start = t.verdicts.c, typed.lower()
     ways = [verdict.patient_number == typed]
     if re.fullmatch(r"[0-9a-f]{4,32}", start):
         ways += [starts_with(column, start) for column in (verdict.id, verdict.visit, verdict.patient)]
-    return [
-        visit or own
-        for own, visit in connection.execute(select(verdict.id, verdict.visit).where(or_(*ways)).limit(2000))
-    ]
+    query = select(verdict.device, func.coalesce(verdict.visit, verdict.id), verdict.captured)
+    return query.where(or_(*ways), ~verdict.withdrawn).order_by(verdict.captured.desc())
 
 
 def _within(column: Any, search: Search, zone: tzinfo | None) -> ColumnElement[bool]:
@@ -98,31 +96,31 @@ def _within(column: Any, search: Search, zone: tzinfo | None) -> ColumnElement[b
     return since & (column < midnight(search.until + timedelta(1), zone) if search.until else true())
 
 
-def find(database: Database, doctor: str, search: Search, limit: int) -> tuple[list[Found], int | None]:
-    """The newest first, and the `start` of the next page if there is one."""
-    zone = database.config.time_zone
+def _query(doctor: str, search: Search, zone: tzinfo | None) -> Select[str, str, float]:
+    """Device, visit and time. An id is looked for everywhere."""
+    if search.id:
+        return _named(search.id)
     if search.among in ("mine", "graded"):
-        device, visit = cases.c.device, cases.c.visit
-        query = (
-            select(device, visit, cases.c.captured)
+        return (
+            select(cases.c.device, cases.c.visit, cases.c.captured)
             .join(grades, grades.c.verdict == cases.c.id)
             .where(~cases.c.withdrawn, _within(grades.c.at, search, zone) | _within(cases.c.captured, search, zone))
             .where(grades.c.doctor == doctor if search.among == "mine" else true())
             .order_by(grades.c.n.desc())
         )
-    else:
-        device, visit = t.results.c.device, t.results.c.id
-        query = _visits().where(_within(t.results.c.started, search, zone))
-    if search.among == "referred":
-        blind = select(cases.c.id).where(cases.c.visit == visit, cases.c.grade.is_(None), ~cases.c.withdrawn).exists()
-        query = query.where(t.results.c.outcome == "refer", ~blind)
+    query = _visits().where(_within(t.results.c.started, search, zone))
+    blind = select(cases.c.id).where(cases.c.visit == t.results.c.id, cases.c.grade.is_(None), ~cases.c.withdrawn)
+    return query.where(t.results.c.outcome == "refer", ~blind.exists()) if search.among == "referred" else query
+
+
+def find(database: Database, doctor: str, search: Search, limit: int) -> tuple[list[Found], int | None]:
+    """The newest first, and the `start` of the next page if there is one."""
+    query = _query(doctor, search, database.config.time_zone)
     if search.device:
-        query = query.where(device == search.device)
+        query = query.where(query.selected_columns.device == search.device)
     with database.engine.connect() as connection:
-        if search.id:
-            query = query.where(visit.in_(_named(connection, search.id)))
-        # A visit has a row for each of its grades, so the page ends where the visit after its last begins.
-        rows = connection.execute(query.offset(search.start).limit(most := 10 * limit)).tuples().all()
+        # A visit may have several rows, so the page ends where the visit after its last begins.
+        rows = connection.execute(query.offset(search.start).limit(most := 10 * limit)).all()
         page: dict[Any, Any] = {}
         for used, row in enumerate(rows):
             if row[:2] not in page and len(page) == limit:

@@ -13,6 +13,7 @@ from hub import log
 from hub import tables as t
 from hub.database import Database
 from hub.doctor import grading, notices, pictures, requests, screen, search, worklist
+from hub.doctor.entry import Entry, NotSaved
 from hub.doctor.tables import cases, in_play
 from hub.doctor.words import in_words
 from hub.web.access import Db, Doctor, render
@@ -83,17 +84,13 @@ def show(device: DeviceName, visit: Id, user: Doctor, database: Db) -> Response:
 
 
 @router.post(_VISIT)
-def save(device: DeviceName, visit: Id, user: Doctor, database: Db, entry: grading.Entry) -> Response:
+def save(device: DeviceName, visit: Id, user: Doctor, database: Db, entry: Entry) -> Response:
     if entry.doctor != user.name:
         raise HTTPException(403, f"This entry is by {entry.doctor}, but {user.name} is logged in.")
     try:
         return JSONResponse(vars(grading.save(database, device, visit, entry)))
-    except grading.NotSaved as refusal:
-        standing = [
-            {"n": row.n, "text": f"{row.doctor} graded the {row.eye} eye: {in_words(row)}. {row.note}"}
-            for row in refusal.standing
-        ]
-        return JSONResponse({"detail": str(refusal), "standing": standing or None}, 409)
+    except NotSaved as refusal:
+        return JSONResponse({"detail": str(refusal), "doubt": refusal.doubt and vars(refusal.doubt)}, 409)
 
 
 @router.post(f"{_VISIT}/reveal")

@@ -48,6 +48,7 @@ function handle(event, visit) {
   if (/^\d$/.test(key)) {
     lastDigit = digit ? { ...digit, text: digit.text + key } : { text: key, before: visit.fields };
     const input = active.section.querySelector(`[data-digit="${key}"]`);
+    visit.activate(active);
     input?.focus();
     if (!event.repeat) input?.click();
     return true;

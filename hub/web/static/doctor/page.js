@@ -42,6 +42,7 @@ async function post(url) {
 
 function mount(form) {
   stopRetrying();
+  form.inert = false; // until now, so that nothing is pressed before it works
   const own = (visit = new Visit(form));
   renewed = Date.now();
   connectTools(visit, post);
@@ -108,13 +109,13 @@ function leave(go) {
   if (!unsent || confirm("This entry is not saved. Leave it?")) go();
 }
 
-// Replacing another grade takes a button of its own: Enter keeps the grade that stands.
-function agreesToReplace(standing) {
-  const dialog = $("hold");
-  dialog.querySelector("ul").replaceChildren(...[...new Set(standing.map(({ text }) => text))].map((text) => Object.assign(document.createElement("li"), { textContent: text })));
+// Going on takes a button of its own, so that a habit of pressing Enter never overrides the hub's doubt.
+function insists({ question, lines }) {
+  const dialog = $(question);
+  dialog.querySelector("ul").replaceChildren(...lines.map((text) => Object.assign(document.createElement("li"), { textContent: text })));
   dialog.returnValue = "";
   dialog.showModal();
-  return new Promise((done) => (dialog.onclose = () => done(dialog.returnValue === "replace")));
+  return new Promise((done) => (dialog.onclose = () => done(dialog.returnValue === "insist")));
 }
 
 async function save(entry) {
@@ -136,10 +137,10 @@ async function save(entry) {
     visit.form.inert = false;
   }
   unsent = null;
-  const { detail, standing, summary, warning } = answer.json();
+  const { detail, doubt, summary, warning } = answer.json();
   if (answer.ok) return moveOn([`Saved ${summary}. ${warning ?? ""}`, warning ? "alarm" : "saved"]);
   say(`Not saved. ${detail}`, "alarm");
-  if (standing && (await agreesToReplace(standing))) save({ ...entry, replaces: [...entry.replaces, ...standing.map(({ n }) => n)] });
+  if (doubt && (await insists(doubt))) save({ ...entry, ...doubt.fields });
 }
 
 async function moveOn(saved) {

@@ -27,7 +27,7 @@ function measure(image) {
   return {
     across: span(retina.map((at) => at % SAMPLE)),
     down: span(retina.map((at) => Math.floor(at / SAMPLE))),
-    green: [0.05, 0.99].map((share) => greens[Math.floor(share * greens.length)] / 255),
+    green: [0.05, 0.995].map((share) => greens[Math.floor(share * greens.length)] / 255),
   };
 }
 

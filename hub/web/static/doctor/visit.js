@@ -80,14 +80,15 @@ export class Visit {
 
   activate(eye) {
     this.active = eye;
+    press(this.form.querySelector("#more"), false); // on a phone, that panel covers the photograph
     this.draw();
   }
 
   step(eyes, views) {
     const after = (list, current, by) => list.at((list.indexOf(current) + by) % list.length);
     const { active } = this;
-    if (eyes) this.activate(after(this.eyes, active, eyes));
-    else if (active.photographs.length > 1) active.viewer.show(after(active.photographs, active.viewer.id, views));
+    this.activate(after(this.eyes, active, eyes));
+    if (views && active.photographs.length > 1) active.viewer.show(after(active.photographs, active.viewer.id, views));
   }
 
   draw() {
