@@ -12,6 +12,7 @@ from appliance.detectors.findings import Findings, Point
 from appliance.protocol.messages import Identifiers, Landmarks, Sent, Verdict
 from appliance.protocol.vocabulary import MESSAGE_OF, OUTCOME_OF, Eye, LesionKind, Outcome, Reason, View
 from appliance.screening import gates
+from appliance.screening.dust import Shade
 from appliance.screening.triage import Triage
 
 _MARKS_OF_A_KIND = 20
@@ -29,6 +30,9 @@ class Assessment:
     outline: Field | None = None  # in the picture's pixels
     timing_ms: float = 0
     problem: str | None = None  # why the file could not be opened
+    camera: str | None = None
+    calibration: str | None = None
+    shade: Shade | None = None
 
     @classmethod
     def rejected(cls, problem: BadFile, bundle: str, data: bytes | None, named: Identity) -> "Assessment":
@@ -81,7 +85,7 @@ class Assessment:
 
     def _size(self, length: float) -> float:
         assert self.picture and self.outline
-        return round(length * self.outline.diameter / self.picture.rgb.shape[1], 4)
+        return round(length * self.outline.diameter / int(self.picture.rgb.shape[1]), 4)
 
 
 @dataclass(frozen=True)
@@ -132,6 +136,7 @@ def make_verdict(assessment: Assessment, known: Circumstances) -> Verdict:
         landmarks=assessment.landmarks,
         committee=triage.committee,
         bundle=assessment.bundle,
+        calibration=assessment.calibration,
         timing_ms=assessment.timing_ms,
         captured_at=assessment.identity.taken,
         patient=known.patient,

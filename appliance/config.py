@@ -27,8 +27,24 @@ class Deadlines(Settings):
     urgent_days: float = Field(2, gt=0, le=365)
 
 
+class FollowUp(Settings):
+    """The defaults are the short ends of the ranges in the ICO Guidelines for Diabetic Eye Care (2017)."""
+
+    routine_months: int = Field(12, ge=1, le=36)
+    mild_months: int = Field(6, ge=1, le=36)
+    referral_days: int = Field(90, ge=1, le=365)
+    urgent_days: int = Field(28, ge=1, le=365)
+
+
+class Letterhead(Settings):
+    name: str | None = Field(None, max_length=120)
+    contact: str | None = Field(None, max_length=200)
+    refer_to: str | None = Field(None, max_length=200)
+
+
 class Page(Listener):
     enabled: bool = True
+    chair_minutes: float = Field(10, gt=0, le=240)
     port: Port = 8750
     password: str | None = Field(None, min_length=10, repr=False)
 
@@ -59,10 +75,15 @@ class Config(Settings):
     bundle_key: str | None = None
     refer_at: Literal["moderate", "any"] = "moderate"
     identifiers: bool = False
+    share_age_and_acuity: bool = False
+    language: str = "en"
+    translations: Location | None = None
+    clinic: Letterhead = Letterhead()
     camera: Camera
     mqtt: Broker
     hub: Hub | None = None
     review: Deadlines = Deadlines()
+    follow_up: FollowUp = FollowUp()
     page: Page = Page()
     dicom: Dicom | None = None
     storage: Storage = Storage()
@@ -85,7 +106,17 @@ class Config(Settings):
             raise ValueError("state_dir: it may not lie inside camera.folder, which is never written to")
         if self.hub and not self.secret:
             raise ValueError("secret_file: a hub needs the secret from `fundusbox-hub enrol`")
+        if self.translations and not self.translations.is_dir():
+            raise ValueError(f"translations: there is no folder {self.translations}")
+        if self.language not in self.catalogues:
+            raise ValueError(f"language: give one of {', '.join(self.catalogues)}, or add its file to translations")
         return self
+
+    @cached_property
+    def catalogues(self) -> dict[str, Path | None]:
+        """By language. A site's own file takes the place of a shipped one."""
+        folders = filter(None, (Path(__file__).parent / "web/translations", self.translations))
+        return {"en": None} | {path.stem: path for folder in folders for path in sorted(folder.glob("*.po"))}
 
     @cached_property
     def secret(self) -> str | None:

@@ -12,6 +12,8 @@ from pathlib import Path
 from appliance.capture.backlog import Backlog, Sighting, signature
 from appliance.capture.folder import FolderWatcher
 from appliance.capture.orientation import OrientationWatch
+from appliance.cases.clinic import Clinic
+from appliance.cases.errands import run_errand
 from appliance.cases.intake import Intake, Unfinished, Vanished
 from appliance.common.systemd import notify_systemd
 from appliance.common.times import EARLIEST_PLAUSIBLE
@@ -24,9 +26,7 @@ from appliance.protocol.manifest import BundleError
 from appliance.protocol.messages import Status
 from appliance.screener import Screener
 from appliance.store import outbox, spool
-from appliance.store.cases import Cases
 from appliance.store.database import Store
-from appliance.web.board import Board
 
 log = logging.getLogger(__name__)
 _STORAGE_ERRORS = (OSError, sqlite3.OperationalError)
@@ -37,14 +37,15 @@ class Daemon:
     def __init__(self, config: Config, stop: threading.Event) -> None:
         self.config, self.stop = config, stop
         self.store, self.health, self.backlog = Store(config.state_dir), Health(), Backlog()
-        self.cases = Cases(self.store, config)
+        self.clinic = Clinic(self.store, config)
         spool.sweep_orphans(self.store)
         self._bundle = updates.active_bundle(self.store, config)
-        self.intake = Intake(self.cases, self._load_bundle() or self._screener(config.bundle))
+        self.intake = Intake(self.clinic, self._load_bundle() or self._screener(config.bundle))
         self.watcher = FolderWatcher(config.camera, self.store, self.backlog, self.health)
         self.sync = Sync(self.store, config, self.health, stop) if config.hub else None
-        self.publisher = Publisher(self.cases, self.health, self.status, self.sync.wake if self.sync else lambda: None)
-        self.board = Board(self.cases, self.status, self.link)
+        self.publisher = Publisher(
+            self.clinic.results, self.health, self.status, self.sync.wake if self.sync else lambda: None
+        )
         self._orientation = OrientationWatch(config.camera.orientation)
         self._saved: tuple[str, str] | None = None
 
@@ -71,12 +72,15 @@ class Daemon:
 
     def _screen_until_stopped(self) -> None:
         chores_at = glance_at = 0.0
+        behind = True
         while not self.stop.is_set():
-            sighting = self.backlog.take(timeout=1)
+            sighting = self.backlog.take(timeout=0.02 if behind else 1)
             try:
                 self._follow_bundle()
                 if sighting:
                     self._screen(sighting)
+                if not sighting or time.monotonic() >= glance_at:
+                    behind = self._catch_up()
                 if time.monotonic() >= glance_at:
                     glance_at = time.monotonic() + 1
                     self._glance()
@@ -99,20 +103,19 @@ class Daemon:
 
     def _screen(self, sighting: Sighting) -> None:
         try:
-            screening = self.intake.take(sighting)
+            screened = self.intake.take(sighting)
         except Unfinished:
             self.backlog.postpone(sighting, 0.5)
             return
         except Vanished:
             self.watcher.forget(sighting)
-            screening = None
+            screened = None
         self.backlog.done(sighting)
-        if screening:
+        if screened:
             self.health.alarm("storage", None)
-            self._orientation.note(screening.identity.eye, screening.verdict)
+            self._orientation.note(screened[0].identity.eye, screened[1])
             self.health.alarm("camera_orientation", self._orientation.advice)
             self.publisher.wake()
-            self.board.show(screening)
 
     def _screener(self, bundle: str) -> Screener:
         return Screener(bundle, self.config.refer_at, self.config.camera.orientation)
@@ -134,18 +137,25 @@ class Daemon:
             self.intake.screener = self._load_bundle() or self.intake.screener
             log.info("Screening with bundle %s", self.intake.screener.bundle.manifest.version)
 
+    def _catch_up(self) -> bool:
+        """A step of the work that no new file starts. True if more of it waits."""
+        before = outbox.last_seq(self.store)
+        behind = self.clinic.results.pass_time() | run_errand(self.clinic.results)
+        if outbox.last_seq(self.store) != before:
+            self.publisher.wake()
+        return behind
+
     def _glance(self) -> None:
         """Cheap checks, and a note of the state for `fundusbox status`."""
         low = self._free_bytes() < self.config.storage.min_free_mb * 1e6
         self.health.alarm("disk_low", "The disk is nearly full. Free some space." if low else None)
         self.health.alarm("clock", "The clock is wrong. Set the date." if time.time() < EARLIEST_PLAUSIBLE else None)
-        self.cases.pass_time()
         state = (
             self.status().model_dump_json(include={"device", "online", "files_waiting", "bundle", "alarms"}),
             self.link(),
         )
         if state != self._saved:
-            self.store.run("INSERT OR REPLACE INTO meta VALUES ('status', ?), ('link', ?)", *state)
+            self.store.set_all(status=state[0], link=state[1])
             self._saved = state
 
     def _chores(self) -> None:
@@ -212,7 +222,7 @@ class Daemon:
         from appliance.common.serving import serve
         from appliance.web.app import create_app  # half a second, which screening need not wait for
 
-        serve(create_app(self.board, self.config.page), self.config.page, stop)
+        serve(create_app(self.clinic, self.status, self.link), self.config.page, stop)
 
     def _receive_dicom(self, stop: threading.Event) -> None:
         from appliance.capture.receiver import start_receiver  # pynetdicom is an extra

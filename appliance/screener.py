@@ -18,6 +18,9 @@ from appliance.detectors.field import Field
 from appliance.protocol.messages import Verdict
 from appliance.protocol.vocabulary import Reason
 from appliance.screening.bundle import Bundle
+from appliance.screening.calibration import read_calibration
+from appliance.screening.camera import Cameras, calibrated, camera_name
+from appliance.screening.dust import Shade
 from appliance.screening.triage import ReferAt, assess
 
 
@@ -40,10 +43,17 @@ class Screener:
     """Screens photographs with one bundle. It keeps no state, and threads may share it."""
 
     def __init__(
-        self, bundle: str | Path = "default", refer_at: ReferAt = "moderate", orientation: Orientation = "upright"
+        self,
+        bundle: str | Path = "default",
+        refer_at: ReferAt = "moderate",
+        orientation: Orientation = "upright",
+        calibration: str | Path | None = None,
     ) -> None:
         cv2.setNumThreads(1)  # its pool costs more CPU than it saves on pictures this small
         self.bundle, self._refer_at, self._orientation = Bundle(bundle), refer_at, orientation
+        self.cameras: Cameras = calibrated(
+            read_calibration(Path(calibration), self.bundle.manifest.version) if calibration else None
+        )
 
     def screen(self, path: str | Path) -> Verdict:
         """The file's verdict. A file that cannot be screened gets a `rejected` one."""
@@ -75,12 +85,20 @@ class Screener:
             raise BadFile(Reason.UNSUPPORTED, f"Decoding it failed with {type(error).__name__}.") from error
         if in_folder:
             refuse_thumbnail(in_folder, picture)
+        name = camera_name(picture.rgb.shape[1] / picture.scale, picture.rgb.shape[0] / picture.scale)
+        camera, shade = self.cameras(name), None
+        if camera.dust:
+            shade = Shade(picture.rgb, outline)
+            retina = camera.dust.wipe(retina, shade)
         return Assessment(
-            assess(self.bundle, retina, self._refer_at),
+            assess(self.bundle, retina, self._refer_at, camera.calibration),
             self.bundle.manifest.version,
             hashlib.sha256(data).hexdigest(),
             picture.identity.over(named),
             picture,
             outline,
             timing_ms=round(1000 * (time.perf_counter() - started), 1),
+            camera=name,
+            calibration=camera.calibration.name if camera.calibration else None,
+            shade=shade,
         )

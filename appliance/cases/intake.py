@@ -8,23 +8,24 @@ from datetime import UTC, datetime
 from pathlib import Path, PurePath
 from typing import NoReturn
 
-from appliance.assessment import Assessment, Circumstances, final_reason, make_verdict
+from appliance.assessment import Assessment
 from appliance.capture.backlog import Sighting, signature
 from appliance.capture.clutter import may_be_capture
 from appliance.capture.decode import read_bytes
-from appliance.capture.deidentify import deidentified
 from appliance.capture.names import printable, read_name
 from appliance.capture.picture import BadFile, Clutter
-from appliance.cases import flagging
-from appliance.cases.visits import NO_HUB
-from appliance.protocol.messages import Identifiers, Verdict
-from appliance.protocol.vocabulary import OUTCOME_OF, Outcome, Reason
-from appliance.screener import Screener, Screening
-from appliance.store import ledger, spool
-from appliance.store.cases import Cases, due_days, patient_pseudonym
+from appliance.cases.clinic import Clinic
+from appliance.cases.recording import Arrival
+from appliance.cases.renames import follow_rename
+from appliance.cases.small_copy import small_copy
+from appliance.protocol.messages import Verdict
+from appliance.protocol.vocabulary import Reason
+from appliance.screener import Screener
+from appliance.store import captures, ledger, spool
 
 log = logging.getLogger(__name__)
 _TRIES = 3
+_SLOWEST_SCAN = 130  # seconds; a file that claims to be older has it from a share's wrong clock
 _LATEST_TIME = 3e10  # the year 2920; a file can claim a time that no date can hold
 
 
@@ -50,12 +51,26 @@ def _replaced(earlier: ledger.Entry, data: bytes | None) -> str | None:
 
 
 class Intake:
-    def __init__(self, cases: Cases, screener: Screener) -> None:
-        self.cases, self.store, self.config, self.screener = cases, cases.store, cases.config, screener
+    def __init__(self, clinic: Clinic, screener: Screener) -> None:
+        self._clinic, self.store, self.config, self.screener = clinic, clinic.store, clinic.config, screener
         self._tries: dict[int, int] = {}  # counted once in a run, so that a full disk does not count against a file
 
-    def take(self, sighting: Sighting) -> Screening | None:
+    def take(self, sighting: Sighting) -> tuple[Assessment, Verdict] | None:
         """None for clutter, or a capture that has its verdict. Raises the two above, or a storage error."""
+        unfinished = self._clinic.latest.unfinished
+        try:
+            taken = self._take(sighting)
+        except Unfinished:
+            if not sighting.archive:
+                unfinished.setdefault(sighting.key, sighting.unchanged_since)
+            raise
+        except Vanished:
+            unfinished.pop(sighting.key, None)
+            raise
+        unfinished.pop(sighting.key, None)
+        return taken
+
+    def _take(self, sighting: Sighting) -> tuple[Assessment, Verdict] | None:
         status = _stat(sighting.path)
         sighting.seen(signature(status))
         may_wait = time.monotonic() - sighting.unchanged_since < self.config.camera.patience_seconds
@@ -64,13 +79,14 @@ class Intake:
         earlier = ledger.entry(self.store, sighting.key)
         written = datetime.fromtimestamp(min(max(status.st_mtime, 0), _LATEST_TIME), UTC)
         named = read_name(PurePath(sighting.name), self.config.camera.pattern, written)
-        data = None
+        file, data = printable(sighting.name), None
         try:
             data = self._read(sighting)
             digest = hashlib.sha256(data).hexdigest()
             capture = self.store.pseudonym("capture", digest, named.patient_id or "")
-            entry = earlier if digest == earlier.sha256 else ledger.Entry(capture, digest, len(data))
-            if entry is earlier or self.cases.is_known(capture):
+            renamed = follow_rename(self._clinic.files, file, data, digest, named)
+            entry = earlier if digest == earlier.sha256 else ledger.Entry(renamed or capture, digest, len(data))
+            if renamed or entry is earlier or captures.is_known(self.store, capture):
                 self._pass_over(sighting, entry)
                 return None
             assessment = self.screener.assess(data, named, PurePath(sighting.name))
@@ -89,16 +105,26 @@ class Intake:
         if signature(_stat(sighting.path)) != sighting.signature:
             self._put_back(sighting)
 
-        verdict, flagged = self._verdict(assessment, capture, _replaced(earlier, data), sighting, data)
+        first_seen = self._clinic.latest.unfinished.get(sighting.key, sighting.unchanged_since)
+        if 0 < (age := time.time() - status.st_ctime) < _SLOWEST_SCAN:  # it may have lain there since before
+            first_seen = min(first_seen, time.monotonic() - age)
+        arrival = Arrival(capture, file, data, first_seen, sighting.archive, _replaced(earlier, data))
+        verdict = None
         with self.store.transaction():
-            if not self.cases.is_known(capture):
-                self.cases.record(verdict, printable(sighting.name), assessment.identity, flagged)
+            if not captures.is_known(self.store, capture):
+                verdict = self._clinic.recorder.record(assessment, arrival)
+            if verdict and not sighting.archive:
+                self._clinic.latest.offer(verdict, status, first_seen)
+                if assessment.picture:
+                    spool.add_small_copy(self.store, capture, small_copy(assessment.picture.rgb))
             if sighting.path.parent == self.store.inbox:
                 spool.keep(self.store, sighting.path, capture)
             ledger.finish(self.store, sighting.key, sighting.signature, entry)
         self._tries.pop(sighting.key, None)
+        if verdict is None:
+            return None
         log.info("Verdict %s: %s (%s)", capture, verdict.outcome, verdict.reason)
-        return Screening(verdict, assessment.identity, assessment.picture, assessment.outline)
+        return assessment, verdict
 
     def _read(self, sighting: Sighting) -> bytes:
         if not may_be_capture(sighting.path):
@@ -119,34 +145,3 @@ class Intake:
             sighting.path.unlink()  # a thumbnail, or a capture that the camera sent twice
         ledger.finish(self.store, sighting.key, sighting.signature, entry)
         self._tries.pop(sighting.key, None)
-
-    def _verdict(
-        self, assessment: Assessment, capture: str, replaces: str | None, sighting: Sighting, data: bytes | None
-    ) -> tuple[Verdict, bytes | None]:
-        """Add what only the appliance knows: ids, pseudonym, visit, and whether a doctor is to see it."""
-        config, identity, file = self.config, assessment.identity, printable(sighting.name)
-        patient = patient_pseudonym(self.store, identity.patient_id) if identity.patient_id else None
-        texts = {"file": file, "patient_id": identity.patient_id, "patient_name": identity.patient_name}
-        identifiers = Identifiers(**{key: text.replace("\0", "")[:2000] for key, text in texts.items() if text})
-        shared = self.cases.filed_under_another(assessment.sha256, patient)
-        outcome, twin = OUTCOME_OF[final_reason(assessment, shared)], self.cases.twin(file, assessment, patient)
-        sending = None if twin and twin.sent else flagging.why_send(capture, outcome, sighting.archive, config)
-        asked = config.hub and (sending or (twin and twin.sent))
-        sent = jpeg = None
-        if sending and data and assessment.picture and assessment.outline:
-            jpeg = deidentified(data, assessment.picture, assessment.outline)
-            sent = flagging.announce(jpeg, *sending, due_days(assessment.triage.priority, config))
-        in_visit = not sighting.archive and outcome != Outcome.REJECTED
-        known = Circumstances(
-            id=capture,
-            patient=patient,
-            visit=self.cases.visit_for(capture, patient, identity.taken) if in_visit else None,
-            replaces=replaces,
-            twin_of=twin and twin.id,
-            archive=sighting.archive,
-            shared=shared,
-            sent=sent,
-            identifiers=identifiers if config.identifiers else None,
-            next_step="" if outcome != Outcome.REVIEW else "A doctor will look at it." if asked else NO_HUB,
-        )
-        return make_verdict(assessment, known), jpeg

@@ -1,96 +1,158 @@
-"""One patient's photographs to one result. The worse eye decides."""
+"""One patient's photographs to one result, as two tables of rules. In each, the first rule that holds decides."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Literal
 
 from appliance.protocol.messages import EyeResult, Review, Verdict, VisitReason
-from appliance.protocol.vocabulary import Eye, Outcome, Priority, View
+from appliance.protocol.vocabulary import Eye, OtherFinding, Outcome, Priority, Reason, View
 
-GAP_SECONDS = 4 * 3600
 _TRIES = 3  # poor photographs of one eye, after which the operator may stop
-_LISTED = 100  # verdicts in a message; each verdict also names its visit
-_WORST_FIRST: tuple[EyeResult, ...] = ("refer", "review", "routine", "disc_only", "retake")
-NO_HUB = "Show the photograph to a doctor, or refer the patient."
-_NEXT_STEP: dict[VisitReason, str] = {
-    "both_eyes_clear": "No referable disease was found in either eye. Screen again at the usual interval.",
-    "disease": "Refer to an eye doctor: there are signs of diabetic retinopathy.",
-    "doctor": "Refer to an eye doctor: the reviewing doctor found diabetic eye disease.",
-    "review_overdue": "Refer to an eye doctor: no doctor has answered in time.",
-    "ungradable": "Refer to an eye doctor: the photographs do not show both eyes well enough.",
-    "one_eye": "Refer to an eye doctor: only one eye could be screened.",
-    "awaiting_doctor": "A doctor will look at the photographs. Take the patient's contact details.",
+VisitOutcome = Literal["routine", "refer", "review", "incomplete", "withdrawn"]
+Standing = Literal[
+    "doctor", "disease", "other_finding", "ungradable", "review_overdue",
+    "review", "doctor_retake", "routine", "disc_only", "retake",
+]  # fmt: skip
+# What each standing means for its eye, the worst first.
+_EYE_RESULT: dict[Standing, EyeResult] = {
+    **dict.fromkeys(("doctor", "disease", "other_finding", "ungradable", "review_overdue"), "refer"),
+    "review": "review",
+    "doctor_retake": "retake",
+    "routine": "routine",
+    "disc_only": "disc_only",
+    "retake": "retake",
 }
 
 
 @dataclass(frozen=True)
 class Shot:
-    verdict: Verdict
-    review: Review | None = None
-    overdue: bool = False
+    """One photograph, and all that bears on what it shows."""
 
-    def result(self, refer_mild: bool) -> EyeResult:
-        outcome, review = self.verdict.outcome, self.review
-        if review and (review.referable or (refer_mild and review.grade)):
-            return "refer"
-        if review and review.grade is None:  # a doctor who cannot read it has not cleared it
-            return "refer" if outcome == Outcome.REFER else "retake"
-        if review or outcome == Outcome.ROUTINE:
-            return "disc_only" if self.verdict.view == View.DISC else "routine"
-        if outcome == Outcome.REVIEW:
-            return "refer" if self.overdue else "review"
-        return "refer" if outcome == Outcome.REFER else "retake"
+    verdict: Verdict
+    eye: Eye  # unknown if its label contradicts the anatomy: that may be one eye photographed twice
+    review: Review | None = None
+    overdue: bool = False  # the doctor's answer, or the new photographs that the doctor asked for
+    shared: bool = False  # it is also filed under another patient
+    made_good: bool = False  # a doctor could not read it, and another photograph stands in
+    refer_mild: bool = False
+
+    @cached_property
+    def standing(self) -> Standing:
+        if self.review:
+            found = next(standing for standing, holds in _GRADED if holds(self, self.review))
+        else:
+            found = next(standing for standing, holds in _UNGRADED if holds(self))
+        if found == "routine":
+            return "retake" if self.shared else "disc_only" if self.verdict.view == View.DISC else "routine"
+        return found
 
     @property
-    def eye(self) -> Eye:
-        """A label that contradicts the anatomy may be one eye photographed twice, so it clears neither."""
-        return Eye.UNKNOWN if self.verdict.eye_conflict else self.verdict.eye
+    def result(self) -> EyeResult:
+        return _EYE_RESULT[self.standing]
+
+    @property
+    def urgent(self) -> bool:
+        review = self.review
+        if self.result not in ("refer", "review") and self.standing != "doctor_retake":
+            return False
+        if review and review.urgent is not None:
+            return review.urgent
+        if review and (review.oedema or (review.grade or 0) >= 3 or OtherFinding.DETACHMENT in review.findings):
+            return True
+        return (review is None or review.grade is None) and self.verdict.priority == Priority.URGENT
 
 
-def summarise(shots: list[Shot], closed: bool, has_hub: bool, refer_mild: bool = False) -> dict[str, Any]:
-    """The fields of a `Visit` that its shots decide. A `closed` visit expects no more photographs."""
-    results = [(shot, shot.result(refer_mild)) for shot in shots]
-    eyes: dict[Eye, EyeResult] = {
-        eye: min((result for shot, result in results if shot.eye == eye), key=_WORST_FIRST.index, default="missing")
-        for eye in (Eye.LEFT, Eye.RIGHT)
-    }
-    wanted = [eye for eye, result in eyes.items() if result in ("missing", "retake", "disc_only")]
-    tries = {
-        eye: sum(result == "retake" and shot.eye == eye and not shot.verdict.twin_of for shot, result in results)
-        for eye in Eye
-    }
-    given_up = closed or any(tries[eye] + tries[Eye.UNKNOWN] >= _TRIES for eye in wanted)
-    referred = [shot for shot, result in results if result == "refer"]
-    waiting = [shot for shot, result in results if result == "review"]
-
-    reason: VisitReason
-    if referred:
-        by_doctor = any(shot.review and shot.review.grade is not None for shot in referred)
-        found = any(shot.verdict.outcome == Outcome.REFER for shot in referred)
-        outcome, reason = "refer", "doctor" if by_doctor else "disease" if found else "review_overdue"
-    elif wanted and given_up:
-        outcome, reason = "refer", "one_eye" if [eyes[eye] for eye in wanted] == ["missing"] else "ungradable"
-    elif waiting:
-        outcome, reason = "review", "awaiting_doctor"
-    else:
-        outcome, reason = ("incomplete", "photograph") if wanted else ("routine", "both_eyes_clear")
-
-    steps = [NO_HUB if reason == "awaiting_doctor" and not has_hub else _NEXT_STEP.get(reason, "")]
-    if wanted and not given_up:
-        which = "both eyes" if len(wanted) == 2 else f"the {wanted[0]} eye"
-        steps.append(f"Photograph {which}, with the macula in the centre.")
-    return {
-        "outcome": outcome,
-        "reason": reason,
-        "message": " ".join(steps).strip(),
-        "urgent": any(map(_urgent, referred + waiting)),
-        "left": eyes[Eye.LEFT],
-        "right": eyes[Eye.RIGHT],
-        "photographs": sum(not shot.verdict.twin_of for shot in shots),
-        "verdicts": [shot.verdict.id for shot in shots[-_LISTED:]],
-    }
+_UNGRADED: list[tuple[Standing, Callable[[Shot], object]]] = [
+    ("disease", lambda shot: shot.verdict.outcome == Outcome.REFER),
+    ("review_overdue", lambda shot: shot.verdict.outcome == Outcome.REVIEW and shot.overdue),
+    ("review", lambda shot: shot.verdict.outcome == Outcome.REVIEW),
+    ("routine", lambda shot: shot.verdict.outcome == Outcome.ROUTINE),
+    ("routine", lambda shot: shot.verdict.reason == Reason.SHARED_PHOTOGRAPH),  # once it is shared no longer
+    ("retake", lambda shot: True),
+]
+# A doctor who cannot read a photograph has not cleared it.
+_GRADED: list[tuple[Standing, Callable[[Shot, Review], object]]] = [
+    ("doctor", lambda shot, review: review.referable or (shot.refer_mild and review.grade)),
+    ("disease", lambda shot, review: review.grade is None and shot.verdict.outcome == Outcome.REFER),
+    ("other_finding", lambda shot, review: review.findings or review.urgent),
+    ("retake", lambda shot, review: shot.made_good and (review.retake or review.grade is None)),
+    ("ungradable", lambda shot, review: review.retake and shot.overdue),
+    ("doctor_retake", lambda shot, review: review.retake),
+    ("ungradable", lambda shot, review: review.grade is None and shot.verdict.outcome == Outcome.REVIEW),
+    ("retake", lambda shot, review: review.grade is None),
+    ("routine", lambda shot, review: True),
+]
 
 
-def _urgent(shot: Shot) -> bool:
-    if shot.review and shot.review.grade is not None:
-        return shot.review.oedema or shot.review.grade >= 3
-    return shot.verdict.priority == Priority.URGENT
+@dataclass(frozen=True)
+class Summary:
+    """What a visit's shots decide. A `closed` visit expects no more photographs."""
+
+    shots: list[Shot]
+    closed: bool
+
+    def has(self, standing: Standing) -> bool:
+        return any(shot.standing == standing for shot in self.shots)
+
+    def eye(self, eye: Eye) -> EyeResult:
+        """Its worst photograph decides, but a good one mends a poor one."""
+        standings = {shot.standing for shot in self.shots if shot.eye == eye}
+        return next((result for standing, result in _EYE_RESULT.items() if standing in standings), "missing")
+
+    @cached_property
+    def wanted(self) -> list[Eye]:
+        """The eyes that have no readable view of the macula."""
+        return [eye for eye in (Eye.LEFT, Eye.RIGHT) if self.eye(eye) in ("missing", "retake", "disc_only")]
+
+    @cached_property
+    def given_up(self) -> list[Eye]:
+        """The wanted eyes of which no more photographs are expected."""
+
+        def count(standing: Standing, eye: Eye) -> int:
+            own = (shot for shot in self.shots if shot.eye in (eye, Eye.UNKNOWN) and not shot.verdict.twin_of)
+            return sum(shot.standing == standing and not shot.shared for shot in own)
+
+        unasked = [eye for eye in self.wanted if not count("doctor_retake", eye)]
+        return unasked if self.closed or any(count("retake", eye) >= _TRIES for eye in unasked) else []
+
+    @cached_property
+    def decision(self) -> tuple[VisitOutcome, VisitReason]:
+        return next((outcome, reason) for outcome, reason, holds in _VISIT if holds(self))
+
+    @property
+    def urgent(self) -> bool:
+        return any(shot.urgent for shot in self.shots)
+
+    @property
+    def reviews(self) -> list[Review]:
+        return [shot.review for shot in self.shots if shot.review]
+
+    @property
+    def findings(self) -> list[OtherFinding]:
+        return [finding for finding in OtherFinding if any(finding in review.findings for review in self.reviews)]
+
+    @property
+    def mild(self) -> bool:
+        return any((shot.review or shot.verdict).grade for shot in self.shots)
+
+
+_VISIT: list[tuple[VisitOutcome, VisitReason, Callable[[Summary], object]]] = [
+    ("withdrawn", "withdrawn", lambda visit: not visit.shots),
+    ("refer", "doctor", lambda visit: visit.has("doctor")),
+    ("refer", "disease", lambda visit: visit.has("disease")),
+    ("refer", "other_finding", lambda visit: visit.has("other_finding")),
+    ("refer", "ungradable", lambda visit: visit.has("ungradable")),
+    ("refer", "review_overdue", lambda visit: visit.has("review_overdue")),
+    ("refer", "one_eye", lambda visit: visit.given_up and [*map(visit.eye, visit.wanted)] == ["missing"]),
+    ("refer", "ungradable", lambda visit: visit.given_up),
+    ("review", "awaiting_doctor", lambda visit: visit.has("review")),
+    ("incomplete", "doctor_retake", lambda visit: visit.has("doctor_retake")),
+    ("incomplete", "photograph", lambda visit: visit.wanted),
+    ("routine", "both_eyes_clear", lambda visit: True),
+]
+
+
+def headline(outcome: str, urgent: bool) -> str:
+    """A result as a patient is told it: the outcome, or `urgent` for an urgent referral."""
+    return "urgent" if outcome == "refer" and urgent else outcome

@@ -17,11 +17,12 @@ def erase(
 ) -> None:
     """Erase one patient, here and at the hub. The camera's own files are not touched."""
     from appliance.common.errors import UserError
-    from appliance.store.cases import Cases, patient_pseudonym
+    from appliance.store import erasure
+    from appliance.store.patients import patient_pseudonym
 
-    store, settings = open_store(config)
-    cases = Cases(store, settings)
-    if not (count := cases.erase(patient_pseudonym(store, patient)) or cases.erase(patient)):
+    store = open_store(config)[0]
+    counts = (erasure.erase(store, pseudonym) for pseudonym in (patient_pseudonym(store, patient), patient))
+    if (count := next((count for count in counts if count is not None), None)) is None:
         raise UserError(f"no patient {patient!r} is known here")
     print(f"Erased {count} captures. Delete the patient's files in the camera's folder, and old backups, by hand.")
 

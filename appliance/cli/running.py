@@ -31,8 +31,7 @@ def run(config: ConfigFile = INSTALLED) -> None:
 def status(config: ConfigFile = INSTALLED, as_json: Json = False) -> None:
     """Show the backlog, the link and recent verdicts."""
     from appliance.cli.batch import print_table
-    from appliance.protocol.messages import Verdict
-    from appliance.store import outbox, spool
+    from appliance.store import captures, outbox, spool
     from appliance.store.database import is_running
 
     store, settings = open_store(config)
@@ -46,14 +45,15 @@ def status(config: ConfigFile = INSTALLED, as_json: Json = False) -> None:
         "files_waiting": saved.get("files_waiting") if running else None,
         "messages_waiting": outbox.waiting(store, settings.hub is not None),
         "images_waiting": spool.waiting(store) if settings.hub else 0,
-        "verdicts": store.value("SELECT count(*) FROM captures"),
+        "verdicts": captures.count(store),
     }
     alarms = saved.get("alarms", {}) if running else {}
-    recent = store.run("SELECT file, verdict FROM captures ORDER BY n DESC LIMIT 10")
+    recent = [(capture.file, capture.verdict) for capture in captures.latest(store, 10)]
     if as_json:
         print(
             json.dumps(
-                state | {"alarms": alarms, "recent": [{"file": file} | json.loads(body) for file, body in recent]}
+                state
+                | {"alarms": alarms, "recent": [{"file": file} | one.model_dump(mode="json") for file, one in recent]}
             )
         )
         return
@@ -62,7 +62,7 @@ def status(config: ConfigFile = INSTALLED, as_json: Json = False) -> None:
         print(f"{key.replace('_', ' '):17} {shown}")
     if recent:
         print()
-        print_table([(file, Verdict.model_validate_json(body)) for file, body in recent])
+        print_table(recent)
 
 
 @app.command()

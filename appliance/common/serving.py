@@ -20,12 +20,13 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; form-action 'self'; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
 
 
 class Guard:
-    """Adds the security headers. Refuses a large body, and a write that another site's page started."""
+    """Adds the security headers. Refuses a large body, and all that another site's page starts but a link."""
 
     def __init__(self, app: ASGIApp, max_body: int) -> None:
         self._app, self._max_body = app, max_body
@@ -46,8 +47,10 @@ class Guard:
             return PlainTextResponse("Send a Content-Length.", 411)
         if int(headers.get("content-length", 0)) > self._max_body:
             return PlainTextResponse(f"A request may carry at most {self._max_body} bytes.", 413)
-        origin = headers.get("origin")
-        if scope["method"] not in ("GET", "HEAD") and origin and urlsplit(origin).netloc != headers.get("host"):
+        origin, site = headers.get("origin"), headers.get("sec-fetch-site")
+        foreign = site in ("cross-site", "same-site") or (origin and urlsplit(origin).netloc != headers.get("host"))
+        followed_link = scope["method"] in ("GET", "HEAD") and headers.get("sec-fetch-dest", "document") == "document"
+        if foreign and not followed_link:
             return PlainTextResponse("This request came from another site.", 403)
         return None
 

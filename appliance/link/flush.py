@@ -8,13 +8,13 @@ import httpx
 from rich.console import Console
 from rich.progress import DownloadColumn, Progress
 
+from appliance.cases.results import Results
 from appliance.common.errors import UserError
 from appliance.config import Config
 from appliance.health import Health, bare_status
 from appliance.link.publisher import Publisher
 from appliance.link.sync import Sync, describe
 from appliance.store import outbox, spool
-from appliance.store.cases import Cases
 from appliance.store.database import Store, exclusive
 
 _QUIET_FOR = 8  # seconds without progress, after which the messages are left to the daemon
@@ -27,7 +27,7 @@ def _flush_messages(store: Store, config: Config, health: Health) -> None:
         with suppress(UserError):
             stack.enter_context(exclusive(store.folder, wait=0))
             publisher = Publisher(
-                Cases(store, config),
+                Results(store, config),
                 health,
                 lambda: bare_status(config, store.get("stream")),
                 lambda: None,
@@ -49,9 +49,7 @@ def sync_now(store: Store, config: Config) -> None:
     health, before = Health(), spool.waiting(store)
     _flush_messages(store, config, health)
     with Progress(*Progress.get_default_columns(), DownloadColumn(), console=Console(stderr=True)) as progress:
-        task = progress.add_task(
-            "Uploading", total=store.value("SELECT sum(bytes) FROM kept WHERE rank IS NOT NULL AND NOT uploaded") or 0
-        )
+        task = progress.add_task("Uploading", total=spool.bytes_waiting(store))
         sync = Sync(store, config, health, threading.Event(), lambda count: progress.advance(task, count))
         try:
             sync.once()

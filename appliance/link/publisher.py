@@ -11,13 +11,24 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
+from appliance.cases.results import Results
 from appliance.common.errors import first_problem
 from appliance.common.mqtt import Acknowledged, Connection, Events, Received, connect
 from appliance.health import Health
 from appliance.link.resending import Resender
-from appliance.protocol.messages import FROM_HUB, MAX_MESSAGE_BYTES, BundleOffer, Erase, Receipt, Review, Status, topic
-from appliance.store import outbox
-from appliance.store.cases import Cases
+from appliance.link.sync import describe
+from appliance.protocol.messages import (
+    FROM_HUB,
+    MAX_MESSAGE_BYTES,
+    BundleOffer,
+    Erase,
+    ImageRequest,
+    Receipt,
+    Review,
+    Status,
+    topic,
+)
+from appliance.store import erasure, outbox, visits
 
 log = logging.getLogger(__name__)
 _WINDOW = 20
@@ -30,9 +41,9 @@ _STRIKES = 3
 
 class Publisher:
     def __init__(
-        self, cases: Cases, health: Health, status: Callable[[], Status], hub_is_back: Callable[[], None]
+        self, results: Results, health: Health, status: Callable[[], Status], hub_is_back: Callable[[], None]
     ) -> None:
-        self._cases, self._store, self._config = cases, cases.store, cases.config
+        self._results, self._store, self._config = results, results.store, results.config
         self._health, self._status, self._hub_is_back = health, status, hub_is_back
         self._events = Events()
         self._resender = Resender()
@@ -61,7 +72,7 @@ class Publisher:
             try:
                 connection = connect(self._config.broker, device, self._events, offline)
             except OSError as error:
-                self._health.alarm("broker", f"The broker cannot be reached ({error}). Results wait here.")
+                self._health.alarm("broker", f"The broker cannot be reached ({describe(error)}). Results wait here.")
             else:
                 self._health.alarm("broker", None)
                 try:
@@ -176,19 +187,22 @@ class Publisher:
             return
         news = (receipt.epoch, receipt.stored) != (store.get("epoch"), store.get("stored"))
         if news:
-            store.run("INSERT OR REPLACE INTO meta VALUES ('epoch', ?), ('stored', ?)", receipt.epoch, receipt.stored)
+            store.set_all(epoch=receipt.epoch, stored=receipt.stored)
         if news or not self.hub_answers:
             self._hub_is_back()
         self._last_receipt, self._pause = time.monotonic(), 0.5
         self._resender.receipt(receipt.stored, last_seq, self._last_receipt)
 
-    def _obey(self, order: Review | BundleOffer | Erase) -> None:
+    def _obey(self, order: Review | ImageRequest | BundleOffer | Erase) -> None:
         if isinstance(order, BundleOffer):
             self._store.set("offer", order.model_dump_json())  # acknowledged once it is installed or refused
             self._hub_is_back()
             return
+        if isinstance(order, ImageRequest):
+            visits.add_errand(self._store, order.visit, order.id)  # acknowledged once the images are ready
+            return
         if isinstance(order, Review):
-            self._cases.add_review(order)
+            self._results.add_review(order)
         else:
-            self._cases.erase(order.patient)
-        outbox.acknowledge(self._store, order)
+            erasure.erase(self._store, order.patient)
+        outbox.acknowledge(self._store, order.id)

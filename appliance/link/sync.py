@@ -1,5 +1,6 @@
 """Sends flagged images up and fetches offered bundles, whenever the line allows. It never gives up."""
 
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -124,12 +125,13 @@ class Sync:
         except BundleError as error:
             refused = str(error)
         with self._store.transaction():
-            outbox.acknowledge(self._store, offer, refused)
-            self._store.run("DELETE FROM meta WHERE key = ? AND value = ?", _OFFER, text)
+            outbox.acknowledge(self._store, offer.id, refused)
+            if self._store.get(_OFFER) == text:  # else a newer offer has come meanwhile
+                self._store.set(_OFFER, None)
         path.unlink()
 
 
 def describe(error: Exception) -> str:
     if isinstance(error, httpx.HTTPStatusError):
         return f"the hub answered {error.response.status_code} {error.response.reason_phrase}"
-    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return re.sub(r"\[Errno -?\d+\] ", "", getattr(error, "strerror", None) or str(error) or type(error).__name__)

@@ -117,6 +117,7 @@ class Verdict(Sequenced):
     landmarks: Landmarks | None = None
     committee: Committee | None = None
     bundle: Text
+    calibration: Text | None = Field(None, description="The camera's calibration, if one was in force")
     timing_ms: float
     captured_at: Time | None = None
     patient: Id | None = Field(None, description="A keyed pseudonym")

@@ -1,1 +1,1 @@
-"""SQLite and the spool of flagged images."""
+"""All the SQL, and the pictures kept."""

@@ -18,7 +18,7 @@ def back_up(store: Store, out: BinaryIO) -> None:
         snapshot = Path(scratch, DATABASE)
         with closing(sqlite3.connect(store.folder / DATABASE)) as live, closing(sqlite3.connect(snapshot)) as copy:
             live.backup(copy)
-        pack(out, snapshot, store.folder, ("spool", "inbox", "bundles"))
+        pack(out, snapshot, store.folder, ("spool", "inbox", "pictures", "bundles"))
 
 
 def restore(source: BinaryIO, folder: Path) -> None:

@@ -1,6 +1,7 @@
 """A clock for deadlines and retention, on a machine that can boot in 1970 and then jump."""
 
 import time
+from datetime import date
 
 from appliance.common.times import DAY, EARLIEST_PLAUSIBLE
 
@@ -26,3 +27,14 @@ class SteadyClock:
     def reading(self) -> tuple[float, float]:
         steady = self.now()
         return steady, self._saved_wall + steady - self._start if self._pause is None else time.time()
+
+    def wall(self) -> float:
+        """The wall clock or, while that is plainly wrong, the last good reading carried forward."""
+        steady = self.now()
+        return time.time() if time.time() >= EARLIEST_PLAUSIBLE else self._saved_wall + steady - self._start
+
+    def today(self) -> date:
+        return date.fromtimestamp(self.wall())
+
+    def day_of(self, steady: float) -> date:
+        return date.fromtimestamp(self.wall() - self.now() + steady)

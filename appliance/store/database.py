@@ -7,6 +7,7 @@ import secrets
 import sqlite3
 import threading
 import time
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +18,13 @@ from appliance.store.clock import SteadyClock
 
 DATABASE = "fundusbox.db"
 # One script for each format. The database's user_version counts those that it has had.
-_MIGRATIONS = [(Path(__file__).parent / "schema.sql").read_text()]
+_MIGRATIONS = [(Path(__file__).parent / f"format_{number}.sql").read_text() for number in (1, 2)]
+
+
+def searchable(text: str) -> str:
+    """Without letter case, accents or punctuation."""
+    letters = (letter for letter in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(letter))
+    return "".join(" " if unicodedata.category(letter)[0] in "PZC" else letter for letter in letters)
 
 
 class Store:
@@ -25,7 +32,8 @@ class Store:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.spool, self.inbox = folder, folder / "spool", folder / "inbox"
-        for own in (folder, self.spool, self.inbox):
+        self.pictures = folder / "pictures"
+        for own in (folder, self.spool, self.inbox, self.pictures):
             own.mkdir(0o700, parents=True, exist_ok=True)
         if not (folder / DATABASE).exists():
             (folder / DATABASE).touch(0o600)
@@ -34,6 +42,7 @@ class Store:
         self._connection.row_factory = sqlite3.Row
         # With synchronous=NORMAL, a power cut can take back a commit whose message has already gone out.
         self._connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
+        self._connection.create_function("searchable", 1, searchable)
         self._migrate()
         self._key = bytes.fromhex(self.get("key"))
         self._hasher = hashlib.blake2b(key=self._key, digest_size=8)
@@ -44,7 +53,12 @@ class Store:
         if version > len(_MIGRATIONS):
             raise UserError(f"{self.folder} was written by a newer fundusbox (format {version}); upgrade this one")
         for number, script in enumerate(_MIGRATIONS[version:], version + 1):
-            self._connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT")
+            try:
+                self._connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT")
+            except sqlite3.OperationalError:
+                self._connection.rollback()
+                if self.value("PRAGMA user_version") < number:  # else another process has just done it
+                    raise
         if self.get("key") is None:
             self.run(
                 "INSERT OR IGNORE INTO meta VALUES ('key', ?), ('stream', ?)",
@@ -75,11 +89,33 @@ class Store:
         rows = self.run(sql, *values)
         return rows[0][0] if rows else None
 
+    def put(self, table: str, key: str, row: dict[str, object]) -> None:
+        """Insert the row, or update the one that has its `key`."""
+        updates = ", ".join(f"{name} = excluded.{name}" for name in row if name != key)
+        self.run(
+            f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))}) "
+            f"ON CONFLICT ({key}) DO UPDATE SET {updates}",
+            *row.values(),
+        )
+
+    def changes(self) -> tuple[int, int]:
+        """Differs after any write, by this process or another."""
+        return self._connection.total_changes, self.value("PRAGMA data_version")
+
+    def damage(self) -> str | None:
+        found: str = self.value("PRAGMA quick_check(1)")
+        return None if found == "ok" else found
+
     def get(self, key: str) -> Any:
         return self.value("SELECT value FROM meta WHERE key = ?", key)
 
     def set(self, key: str, value: object) -> None:
         self.run("INSERT OR REPLACE INTO meta VALUES (?, ?)", key, value)
+
+    def set_all(self, **values: object) -> None:
+        with self.transaction():
+            for key, value in values.items():
+                self.set(key, value)
 
     def save_clock(self) -> None:
         self.run("INSERT OR REPLACE INTO meta VALUES ('steady', ?), ('wall', ?)", *self.clock.reading())

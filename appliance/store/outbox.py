@@ -30,10 +30,10 @@ def already_obeyed(store: Store, order: Order) -> bool:
     return bool(store.value("SELECT 1 FROM orders WHERE id = ?", order.id))
 
 
-def acknowledge(store: Store, order: Order, refused: str | None = None) -> None:
+def acknowledge(store: Store, order: str, refused: str | None = None) -> None:
     with store.transaction():
-        store.run("INSERT OR IGNORE INTO orders VALUES (?)", order.id)
-        enqueue(store, Ack(order=order.id, refused=refused and refused[:2000]))
+        store.run("INSERT OR IGNORE INTO orders VALUES (?)", order)
+        enqueue(store, Ack(order=order, refused=refused and refused[:2000]))
 
 
 def unsent(store: Store, device: str, but: Collection[int], limit: int) -> list[Outgoing]:

@@ -1,1 +1,1 @@
-"""The operator's page."""
+"""The operator's pages, the letter and the translations."""

@@ -9,10 +9,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from appliance import screener
+from appliance.capture import opening
 from appliance.cli import app
 
-true_time, true_decode = time.time, screener.decode
+true_time, true_decode = time.time, opening.decode
 
 
 def wrong_time():
@@ -30,5 +30,5 @@ def fragile_decode(data, *rest):
     return true_decode(data, *rest)
 
 
-time.time, screener.decode = wrong_time, fragile_decode
+time.time, opening.decode = wrong_time, fragile_decode
 app()

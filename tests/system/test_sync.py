@@ -84,7 +84,7 @@ def test_a_grade_and_an_erasure_reach_an_appliance_that_was_offline(hub, dispute
     hub.kill()  # and with it the broker's memory
     hub.start()
     box.start()
-    until(lambda: hub.count("orders WHERE state = 'done'") == 2)
+    until(lambda: hub.query("SELECT kind, state FROM orders") == [("review", "done")])
     assert ([one["id"] for one in box.verdicts()], box.visit()["reason"], box.visit()["urgent"]) == (
         [kept["id"]],
         "doctor",

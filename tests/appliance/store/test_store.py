@@ -2,17 +2,18 @@ import json
 import os
 import sqlite3
 import time
-from datetime import UTC, datetime, timedelta
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from appliance.capture.names import Identity
+from appliance.cases.clinic import Clinic
 from appliance.common.errors import UserError
 from appliance.common.times import DAY
-from appliance.store import clock, outbox, spool
-from appliance.store.cases import Cases
+from appliance.store import captures, clock, erasure, outbox, patients, spool
 from appliance.store.clock import SteadyClock
 from appliance.store.database import Store
+from tests.support.desk import Desk
 from tests.support.records import IMAGE, an_id, config, review, verdict
 
 PATIENT = an_id("patient")
@@ -20,24 +21,23 @@ PATIENT = an_id("patient")
 
 def open_cases(tmp_path, **settings):
     own = config(tmp_path, **settings)
-    return Cases(Store(own.state_dir), own)
+    return Clinic(Store(own.state_dir), own)
 
 
-def record(cases, number, reason="no_dr", patient=PATIENT, **fields):
-    made = verdict(number, reason, why="disputed" if reason == "disputed" else None, patient=patient, **fields)
-    made = made.model_copy(update={"visit": cases.visit_for(made.id, patient, made.captured_at)})
-    cases.record(
-        made,
-        f"Surname_{patient}_{number}.jpg",
-        Identity("7", "Surname" if patient == PATIENT else None),
-        IMAGE if made.sent else None,
+def record(cases, number, reason="no_dr", **fields):
+    made, now = (
+        verdict(number, reason, why="disputed" if reason == "disputed" else None, **fields),
+        cases.store.clock.now(),
     )
-    return made
+    visit = cases.files.visit_for(made.id, PATIENT, made.captured_at, now, vouched=False)
+    capture = captures.Capture(made, f"{number}.jpg", now, made.eye, False, PATIENT, visit)
+    cases.files.record(capture, IMAGE if made.sent else None)
+    return capture
 
 
 def wait(cases, seconds):
     cases.store.clock = SteadyClock(cases.store.clock.now() + seconds, time.time())
-    cases.pass_time()
+    cases.results.pass_time()
 
 
 def messages(cases, kind=None):
@@ -60,7 +60,7 @@ def test_a_failed_commit_leaves_no_verdict_no_message_and_after_a_restart_no_ima
     with pytest.raises(sqlite3.OperationalError):
         record(cases, 1, "disputed")
     spool.sweep_orphans(cases.store)
-    assert (cases.verdict(an_id(1)), messages(cases), list(cases.store.spool.iterdir())) == (None, [], [])
+    assert (captures.get(cases.store, an_id(1)), messages(cases), list(cases.store.spool.iterdir())) == (None, [], [])
 
 
 def test_a_newer_format_is_refused(tmp_path):
@@ -93,7 +93,7 @@ def test_an_unanswered_review_becomes_a_referral_and_a_late_grade_still_counts(t
     assert messages(cases, "visit")[-1]["outcome"] == "review"
     wait(cases, 0.2 * DAY)
     assert messages(cases, "visit")[-1]["reason"] == "review_overdue"
-    cases.add_review(review(1, grade=0))
+    cases.results.add_review(review(1, grade=0))
     assert messages(cases, "visit")[-1]["outcome"] == "routine"
     assert [message["seq"] for message in messages(cases)] == list(range(1, 7))
 
@@ -111,8 +111,8 @@ def test_a_quiet_visit_with_one_eye_ends_in_a_next_step(tmp_path):
 def test_an_older_grade_that_arrives_late_does_not_undo_a_correction(tmp_path):
     cases, first, correction = open_cases(tmp_path), review(1, grade=0), review(1, grade=3)
     for one in (correction, first):
-        cases.add_review(one)
-    assert cases.review(an_id(1)).grade == 3
+        cases.results.add_review(one)
+    assert captures.review(cases.store, an_id(1)).grade == 3
 
 
 def test_retention_never_deletes_an_unsent_or_ungraded_case(tmp_path):
@@ -122,7 +122,7 @@ def test_retention_never_deletes_an_unsent_or_ungraded_case(tmp_path):
     outbox.mark_sent(cases.store, range(99))
     for number in (2, 3):
         spool.set_uploaded(cases.store, an_id(number), True)
-    cases.add_review(review(3))
+    cases.results.add_review(review(3))
     wait(cases, 1000 * DAY)
     assert not spool.apply_retention(cases.store, cases.config, short_of=1e12)
     assert {path.stem for path in cases.store.spool.iterdir()} == {an_id(1), an_id(2)}
@@ -146,16 +146,61 @@ def test_urgent_images_go_first(tmp_path):
     assert spool.to_upload(cases.store) == [an_id(1), an_id(0), an_id(2)]
 
 
+def test_small_copies_follow_retention_even_while_nothing_can_be_sent(tmp_path):
+    desk = Desk(tmp_path, hub=True)
+    desk.shoot("7_left.jpg", "disputed")
+    for days, left in ((89, 1), (2, 0)):
+        desk.wait(days * DAY)
+        spool.apply_retention(desk.store, desk.config)
+        assert (len(list(desk.store.pictures.iterdir())), len(list(desk.store.spool.iterdir()))) == (left, 1)
+
+
 def test_erasing_leaves_tombstones_and_no_trace_on_disk(tmp_path):
-    cases = open_cases(tmp_path)
-    record(cases, 1, "disputed")
-    other = record(cases, 2, patient=an_id("other"))
-    assert cases.erase(PATIENT) == 1
-    assert [message["seq"] for message in messages(cases)] == [1, 2, 3, 4, 5]
-    assert [message["id"] for message in messages(cases, "verdict")] == [other.id]
-    assert cases.is_known(an_id(1))
-    assert not any(PATIENT.encode() in path.read_bytes() for path in cases.store.folder.rglob("*") if path.is_file())
-    assert not list(cases.store.spool.iterdir())
+    desk = Desk(tmp_path, hub={"audit_share": 0}, identifiers=True, share_age_and_acuity=True)
+    tags = {
+        "PatientID": "Planted7",
+        "PatientName": "Planted^Name",
+        "IssuerOfPatientID": "Planted",
+        "AccessionNumber": "Planted",
+    }
+    own = [desk.shoot("Planted.dcm", "disputed", looks="left", **tags), desk.shoot("Planted7_right.jpg")]
+    own.append(desk.shoot("Planted2.dcm", **tags | {"PatientName": "Planted^Other"}))  # waits, with a question
+    own.append(desk.shoot("Planted7_left_2.jpg"))
+    desk.clinic.files.take_out(own[-1].id, "other", "Planted remark")
+    misfiled = desk.shoot("Planted7_left_3.jpg")
+    desk.clinic.files.move(misfiled.id, desk.patient(8), None, "wrong_patient", "not Planted")
+    patient = desk.patient("Planted7")
+    patient.telephone = "Planted phone"
+    desk.clinic.follow_up.save_details(patient, desk.record("Planted7").id, ("Planted acuity", None))
+    desk.grade(own[0], 2, note="Planted note")
+    desk.clinic.follow_up.step(desk.record("Planted7").id, "refer+news", "booked", date(2030, 1, 1), "Planted place")
+    count = len(desk.messages())
+
+    assert erasure.erase(desk.store, patient.id) == len(own)
+    assert [message["seq"] for message in desk.messages()] == list(range(1, count + 2))
+    assert [message["id"] for message in desk.messages("verdict")] == desk.visit(8).verdicts == [misfiled.id]
+    assert all(captures.is_known(desk.store, one.id) for one in own)
+    files = {path.name: path.read_bytes().lower() for path in desk.store.folder.rglob("*") if path.is_file()}
+    assert not any(trace in content for content in files.values() for trace in (b"planted", patient.id.encode()))
+    assert [name for name in files if name.endswith(".jpg")] == [f"{misfiled.id}.jpg"]
+
+
+def test_a_patient_with_no_photograph_can_be_erased(tmp_path):
+    store = Store(tmp_path)
+    patients.save(store, patient := patients.by_number(store, "7"))
+    assert [erasure.erase(store, patient.id) for _ in range(2)] == [0, None]
+
+
+def test_a_search_ignores_case_accents_order_and_wildcards(tmp_path):
+    store = Store(tmp_path)
+    for number, name in (("170", "José Núñez"), ("7", "آمنة علي"), ("A-17", "सीता राव")):
+        patients.save(store, replace(patients.by_number(store, number), name=name))
+    found = {
+        text: [one.number for one in patients.find(store, text, 9)]
+        for text in ("nunez JOSE", "امنة", "सीता", "a-17", "%")
+    }
+    assert list(found.values()) == [["170"], ["7"], ["A-17"], ["A-17"], []]
+    assert patients.find(store, "7", 9)[0].number == "7"
 
 
 @pytest.mark.parametrize(

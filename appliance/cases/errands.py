@@ -1,0 +1,81 @@
+"""Makes more of a visit's photographs ready for a doctor: the fellow eye, or all of them on request."""
+
+from contextlib import suppress
+
+from appliance.capture.deidentify import deidentified
+from appliance.capture.opening import open_retina
+from appliance.capture.orientation import Orientation
+from appliance.capture.picture import BadFile
+from appliance.cases import flagging
+from appliance.cases.renames import camera_bytes
+from appliance.cases.results import Results, due_days
+from appliance.protocol.messages import Image
+from appliance.protocol.vocabulary import Eye, Outcome, View, WhySent
+from appliance.store import captures, outbox, spool, visits
+from appliance.store.captures import Capture
+
+NONE_LEFT = "The clinic no longer has any photograph of this visit."
+_BEST_FIRST = [Outcome.REFER, Outcome.REVIEW, Outcome.ROUTINE, Outcome.RETAKE]
+
+
+def fellows(photographs: list[Capture], closed: bool) -> list[Capture]:
+    """The best view of each eye that the doctor lacks. A poor one goes only once no better can come."""
+
+    def order(one: Capture) -> tuple[object, ...]:
+        verdict = one.verdict
+        quality = verdict.scores.quality if verdict.scores else 0
+        return (
+            verdict.outcome == Outcome.RETAKE,
+            verdict.view != View.MACULA,
+            _BEST_FIRST.index(verdict.outcome),
+            -quality,
+        )
+
+    chosen = []
+    for eye in (Eye.LEFT, Eye.RIGHT):
+        own = sorted((one for one in photographs if one.eye == eye), key=order)
+        if own and not any(one.sent for one in own) and (closed or order(own[0])[:2] == (False, False)):
+            chosen.append(own[0])
+    return chosen
+
+
+def run_errand(results: Results) -> bool:
+    """Do the next one, if there is any. It decodes photographs, so it shares the screening thread."""
+    store = results.store
+    if not (errand := visits.next_errand(store)):
+        return False
+    visit, request = errand
+    with store.transaction():
+        own, record = captures.of_visit(store, visit), visits.get(store, visit)
+        if request:
+            sent = {one.verdict.twin_of or one.id for one in own if one.sent}
+            wanted = [one for one in own if not one.verdict.twin_of and one.id not in sent]
+            done = [_send(results, one, WhySent.REQUESTED, 1) for one in wanted]
+            outbox.acknowledge(store, request, None if any(done) or (own and not wanted) else NONE_LEFT)
+        elif record:
+            closed = bool(record.closed) or store.clock.now() >= record.at + visits.GAP_SECONDS
+            chance = max((one.verdict.sent.chance for one in own if one.verdict.sent), default=1)
+            for one in fellows(own, closed):
+                _send(results, one, WhySent.FELLOW, chance)
+        visits.finish_errand(store, visit, request)
+    return True
+
+
+def _send(results: Results, capture: Capture, why: WhySent, chance: float) -> bool:
+    """From the camera's own file or, if that is gone, from the small copy."""
+    store, config = results.store, results.config
+    orientation: Orientation = config.camera.orientation
+    data = spool.received_bytes(store, capture.id) or camera_bytes(capture, config)
+    if data is None:
+        data, orientation = spool.picture(store, capture.id), "upright"
+    jpeg = None
+    with suppress(BadFile):
+        jpeg = data and deidentified(data, *open_retina(data, orientation)[:2])
+    if not jpeg:
+        return False
+    spool.add_flagged(store, capture.verdict, why, jpeg)
+    capture.sent_later = True
+    captures.save(store, capture)
+    sent = flagging.announce(jpeg, why, chance, due_days(capture.verdict.priority, config))
+    outbox.enqueue(store, Image(verdict=capture.id, sent=sent), capture.id)
+    return True

@@ -1,0 +1,172 @@
+"""An assessment becomes a verdict: whose it is, which visit it joins, and whether a doctor is to see it."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from appliance.assessment import Assessment, Circumstances, final_reason, make_verdict
+from appliance.capture.deidentify import deidentified
+from appliance.cases import flagging
+from appliance.cases.advice import ASKED, NO_HUB
+from appliance.cases.chair import Chair, Seat, belongs
+from appliance.cases.filing import Files, Question, identifiers, same_person
+from appliance.cases.results import due_days
+from appliance.protocol.messages import Verdict
+from appliance.protocol.vocabulary import OUTCOME_OF, Outcome
+from appliance.store import captures, patients, visits
+from appliance.store.captures import Capture
+from appliance.store.patients import Patient
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """A file, as the folder gave it."""
+
+    capture: str
+    file: str
+    data: bytes | None
+    first_seen: float  # monotonic
+    archive: bool = False
+    replaces: str | None = None
+
+
+@dataclass(frozen=True)
+class _Owner:
+    patient: Patient | None = None
+    question: Question | None = None
+    vouched: bool = False
+
+
+class Recorder:
+    def __init__(self, files: Files, chair: Chair) -> None:
+        self.files, self.chair, self.store, self.config = files, chair, files.store, files.config
+
+    def record(self, assessment: Assessment, arrival: Arrival) -> Verdict:
+        """Call it inside a transaction, so that the operator cannot refile anything halfway."""
+        store, config, identity, now = self.store, self.config, assessment.identity, self.store.clock.now()
+        named = patients.patient_pseudonym(store, identity.patient_id) if identity.patient_id else None
+        seat = self.chair.seat
+        seat = seat if seat and not arrival.archive and arrival.first_seen >= seat.since else None
+        twin = self._twin(assessment, arrival.file, named)
+        owner = self._owner(assessment, arrival, twin, seat)
+        patient, pixels = owner.patient.id if owner.patient else None, _fingerprint(assessment)
+        shared = bool(pixels and captures.under_others(store, assessment.sha256, pixels, patient))
+        outcome = OUTCOME_OF[final_reason(assessment, shared)]
+        sending = None if twin and twin.sent else flagging.why_send(arrival.capture, outcome, arrival.archive, config)
+        sent = flagged = visit = None
+        if sending and arrival.data and assessment.picture and assessment.outline:
+            flagged = deidentified(arrival.data, assessment.picture, assessment.outline)
+            sent = flagging.announce(flagged, *sending, due_days(assessment.triage.priority, config))
+        if patient and not arrival.archive and outcome != Outcome.REJECTED:
+            with_twin = twin.visit if twin and twin.patient == patient else None
+            visit = with_twin or self.files.visit_for(arrival.capture, patient, identity.taken, now, owner.vouched)
+        number = owner.patient.number if owner.patient else identity.patient_id
+        asked = config.hub and (sent or (twin and twin.sent))
+        known = Circumstances(
+            id=arrival.capture,
+            patient=patient,
+            visit=visit,
+            replaces=arrival.replaces,
+            twin_of=twin.id if twin else None,
+            archive=arrival.archive,
+            shared=shared,
+            sent=sent,
+            identifiers=identifiers(arrival.file, number, identity.patient_name, identity.accession)
+            if config.identifiers
+            else None,
+            next_step="" if outcome != Outcome.REVIEW else ASKED if asked else NO_HUB,
+        )
+        verdict = make_verdict(assessment, known)
+        if owner.patient:
+            patients.save(store, owner.patient)
+        capture = Capture(
+            verdict,
+            arrival.file,
+            now,
+            verdict.eye,
+            verdict.eye_conflict,
+            patient,
+            visit,
+            question="shared" if shared else owner.question,
+            named=named,
+            patient_id=identity.patient_id,
+            patient_name=identity.patient_name,
+            birth_date=identity.birth_date.isoformat() if identity.birth_date else None,
+            issuer=identity.issuer,
+            accession=identity.accession,
+            pixels=pixels,
+        )
+        self.files.record(capture, flagged)
+        if twin and named and owner.patient and twin.patient != patient:  # only this format says whose it is
+            self.files.move(twin.id, owner.patient, None, "twin", vouched=False)
+        if seat and outcome != Outcome.REJECTED:
+            self._watch_chair(seat, capture, arrival)
+        return verdict
+
+    def _owner(self, assessment: Assessment, arrival: Arrival, twin: Capture | None, seat: Seat | None) -> _Owner:
+        """Tags and names come first, then the chair. Nobody is guessed."""
+        store, identity = self.store, assessment.identity
+        born = identity.birth_date.isoformat() if identity.birth_date else None
+        sure = seat and self.chair.is_sure(seat, arrival.first_seen)
+        if identity.patient_id:
+            patient = patients.by_number(store, identity.patient_id)
+            if twin and twin.named == patient.id and twin.patient and twin.revision:  # the operator has moved it
+                return _Owner(patients.get(store, twin.patient), vouched=True)
+            if not same_person(patient, identity.patient_name, born, identity.issuer):
+                return _Owner(None, "other_person")
+            patient.name = patient.name or identity.patient_name
+            patient.tagged_name = patient.tagged_name or identity.patient_name
+            patient.birth_date, patient.issuer = patient.birth_date or born, patient.issuer or identity.issuer
+            return _Owner(patient, "not_in_chair" if sure and seat and seat.patient != patient.id else None)
+        if twin:
+            return _Owner(patients.get(store, twin.patient), vouched=True)
+        if not (seat and (seated := patients.get(store, seat.patient))):
+            return _Owner()
+        visit = visits.near(store, seated.id, 0, store.clock.now(), or_arrival=True)
+        earlier = captures.of_visit(store, visit) if visit else []
+        # Files that come at once are screened newest first, so a poor shot can follow the one that mended it.
+        mended = assessment.outcome == Outcome.RETAKE and self._taken_later(seat, assessment)
+        if sure and (assessment.outcome == Outcome.REJECTED or mended or belongs(assessment, earlier)):
+            return _Owner(seated, vouched=True)
+        return _Owner(None, "same_patient")
+
+    def _taken_later(self, seat: Seat, new: Assessment | Capture) -> bool:
+        """Whether a photograph that joined by the chair was taken after this one."""
+        taken = new.identity.taken if isinstance(new, Assessment) else new.verdict.captured_at
+        joined = filter(None, (captures.get(self.store, capture) for capture in seat.joined))
+        return any(taken and one.verdict.captured_at and one.verdict.captured_at > taken for one in joined)
+
+    def _watch_chair(self, seat: Seat, capture: Capture, arrival: Arrival) -> None:
+        if capture.patient == seat.patient:
+            seat.active = arrival.first_seen
+            seat.joined += [] if capture.named else [capture.id]
+        elif capture.question:
+            if capture.question == "same_patient" and self._taken_later(seat, capture):
+                # Several patients' files came at once, and those that joined may be the last patient's.
+                for joined in seat.joined:
+                    self.files.take_out(joined, "doubt", question="same_patient")
+                seat.joined = []
+            seat.in_doubt = True
+        elif capture.named:
+            self.chair.leave(seat.patient)
+
+    def _twin(self, new: Assessment, file: str, named: str | None) -> Capture | None:
+        """The same shot in another format: the latest file of this stem, if it has no twin yet."""
+        other = captures.last_of_stem(self.store, file)
+        if not other or PurePath(other.file).suffix.lower() == PurePath(file).suffix.lower() or other.withdrawn:
+            return None
+        verdict = other.verdict
+        if verdict.twin_of or Outcome.REJECTED in (verdict.outcome, new.outcome) or verdict.eye != new.eye:
+            return None
+        if named and other.named and named != other.named:  # a camera that reuses names
+            return None
+        one, two = (landmarks and landmarks.disc for landmarks in (verdict.landmarks, new.landmarks))
+        same_view = max(abs(a - b) for a, b in zip(one, two, strict=True)) < 0.01 if one and two else one == two
+        return other if same_view else None
+
+
+def _fingerprint(assessment: Assessment) -> str | None:
+    """The same for one picture under any tags. Every eighth row meets every block of a JPEG."""
+    if assessment.picture is None or assessment.outcome == Outcome.REJECTED:
+        return None
+    return hashlib.sha256(assessment.picture.rgb[::8].tobytes()).hexdigest()[:32]
