@@ -30,7 +30,7 @@ def test_from_the_wheel_alone_20_photographs_survive_a_kill_9(rig, mosquitto, da
 
     until(lambda: len({sha256 for _, sha256 in heard()}) == 20)
     assert len(heard()) == 20
-    assert "Last photograph" in httpx.get(f"http://127.0.0.1:{box.port}", timeout=60).text
+    assert "Photographs with no patient" in httpx.get(f"http://127.0.0.1:{box.port}", timeout=60).text
 
 
 def test_the_demo_prints_verdicts_and_has_a_synthetic_case_to_grade(rig):
