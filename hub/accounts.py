@@ -22,7 +22,6 @@ from hub.database import Database, put
 
 SESSION_SECONDS = 12 * 3600
 Scope = Literal["records", "metrics"]
-note_access = log.note
 _SHORTEST_PASSWORD = 12
 _LOCKOUT_SECONDS = 15 * 60
 _TRIES_FOR_A_NAME, _TRIES_FOR_ALL = 5, 30  # from one place

@@ -35,6 +35,12 @@ class Expected(Settings):
     retake: Range = (0.0, 0.15)
     refer: Range = (0.02, 0.4)
     agreement: Range = (0.85, 1.0)
+    missed: Range = (0.0, 0.015)  # at 10% prevalence, the top is a sensitivity of 86%
+    silent_hours: float = Field(72, gt=0)  # an appliance may be off for a weekend
+
+
+class Notify(Settings):
+    urls: list[str] = Field([], repr=False)  # Apprise's: mail, webhooks, chat
 
 
 class HubConfig(Settings):
@@ -46,3 +52,4 @@ class HubConfig(Settings):
     mqtt: Broker | None = None
     public: Public = Public()
     expected: Expected = Expected()
+    notify: Notify = Notify()

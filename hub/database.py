@@ -93,6 +93,8 @@ class Database:
         else:
             self.engine = sqlite_engine(self.folder / SQLITE_FILE)
         self._writer = self.engine.execution_options(writes=True)
+        steady: dict[str, Any] = {"isolation_level": "REPEATABLE READ"} if config.database else {}
+        self._reader = self.engine.execution_options(**steady)
         try:
             migrate(self.engine)
         except OperationalError as error:
@@ -100,6 +102,10 @@ class Database:
 
     def write(self) -> AbstractContextManager[Connection]:
         return self._writer.begin()
+
+    def snapshot(self) -> Connection:
+        """For several queries whose answers must add up."""
+        return self._reader.connect()
 
     def all(self, query: Executable) -> Sequence[Any]:
         with self.engine.connect() as connection:

@@ -1,12 +1,14 @@
 """The log of who saw, changed and was refused what. It holds ids, and never what names a patient."""
 
+import re
 import time
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import ColumnElement, Connection, insert, select
 
 from hub.database import Database
+from hub.programme.ids import SHORT_ID, starts_with
 from hub.tables import access_log
 
 COMMAND_LINE = "command line"
@@ -35,6 +37,13 @@ def actions(database: Database) -> list[str]:
         while action := connection.scalar(first.where(access_log.c.action > (found[-1] if found else ""))):
             found.append(action)
     return found
+
+
+def about(typed: str) -> ColumnElement[bool]:
+    """Lines whose subject is this id, whole or shortened, or holds this text."""
+    if re.fullmatch(SHORT_ID, typed.lower()):
+        return starts_with(access_log.c.subject, typed.lower())
+    return access_log.c.subject.icontains(typed, autoescape=True)
 
 
 def entries(database: Database, conditions: list[Any], limit: int) -> Sequence[Any]:

@@ -18,6 +18,7 @@ from hub.broker import embedded_broker
 from hub.database import Database, put
 from hub.doctor import uploads
 from hub.ingest.turns import Turns
+from hub.programme import notifications
 from hub.tables import meta
 from hub.web.app import create_app
 
@@ -76,6 +77,8 @@ def _keep_exchanging(database: Database, broker: Broker, stop: threading.Event) 
 
 def run(database: Database, process: int, stop: threading.Event) -> None:
     config = database.config
+    channels = notifications.channels(config)
+    ingest.catch_up(database)
     acl.write_mosquitto_files(database)
     uploads.want_missing_images(database)
     new_epoch(database)
@@ -89,6 +92,8 @@ def run(database: Database, process: int, stop: threading.Event) -> None:
         exchange.start()
         running.callback(exchange.join, 5)
         running.callback(stop.set)
+        if channels:
+            threading.Thread(target=notifications.keep_notifying, args=(database, channels, stop), daemon=True).start()
         web = config.web.model_copy(update={"port": config.web.port + process - 1})
 
         def ready() -> None:

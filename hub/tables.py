@@ -181,6 +181,7 @@ results = Table(
     Index("results_by_patient", "patient"),
     _partial("results_waiting", "waiting_since"),
     _partial("results_due", "due"),
+    _partial("results_unconfirmed", "device", where="unconfirmed"),
 )
 # The model's first word on each day's photographs, for drift.
 daily = Table(

@@ -48,7 +48,7 @@ class Reading:
             self._keep(received.payload, device, kind)
             return
         if isinstance(message, Status):
-            self.statuses.append((message, message.online and not getattr(received, "retained", False)))
+            self.statuses.append((message, message.online and not received.retained))
         else:
             self.by_kind[type(message)].append(message)
         if message.stream:

@@ -27,7 +27,7 @@ def store(connection: Connection, reading: Reading, clinics: dict[str, Any]) -> 
         [{"device": device, "body": status.model_dump_json()} for device, status in latest.items()],
     )
     for device, status in latest.items():
-        if (at := getattr(status, "refer_at", None)) and (mild := at == "any") != clinics[device].refers_mild:
+        if status.refer_at and (mild := status.refer_at == "any") != clinics[device].refers_mild:
             connection.execute(update(t.appliances).where(t.appliances.c.name == device).values(refers_mild=mild))
     orders.heard_from(connection, [status for status in latest.values() if status.online])
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from appliance.protocol.messages import Visit
-from appliance.protocol.vocabulary import REFERABLE_GRADE, Eye, Outcome, ReferralState
+from appliance.protocol.vocabulary import REFERABLE_GRADE, Eye, OtherFinding, Outcome, ReferralState
 
 _URGENT_GRADE = 3
 _OPEN = (ReferralState.NOT_TOLD, ReferralState.TOLD, ReferralState.BOOKED)
@@ -27,7 +27,7 @@ class Photograph:
 
     @property
     def findings(self) -> list[str]:
-        return list(getattr(self.doctor, "findings", None) or [])
+        return self.doctor.findings if self.doctor else []
 
     @property
     def diabetic_referral(self) -> bool:
@@ -43,8 +43,10 @@ class Photograph:
     def doctor_urges(self) -> bool:
         if not self.doctor_refers:
             return False
-        said = getattr(self.doctor, "urgent", None)
-        return bool(self.doctor.oedema or (self.doctor.grade or 0) >= _URGENT_GRADE if said is None else said)
+        if self.doctor.urgent is not None:
+            return bool(self.doctor.urgent)
+        severe = (self.doctor.grade or 0) >= _URGENT_GRADE
+        return bool(self.doctor.oedema or severe or OtherFinding.DETACHMENT in self.findings)
 
     @property
     def result(self) -> str:
@@ -54,14 +56,13 @@ class Photograph:
             return Outcome.REFER
         if self.doctor.grade is None:  # a doctor who cannot read it has not cleared it
             return Outcome.REFER if self.row.outcome == Outcome.REFER else Outcome.RETAKE
-        return Outcome.ROUTINE
+        return Outcome.RETAKE if self.doctor.retake else Outcome.ROUTINE
 
     @property
     def grade(self) -> int | None:
         """A disputed grade is not stated until a doctor gives one."""
-        if self.doctor:
-            return self.doctor.grade  # type: ignore[no-any-return]
-        return self.row.grade if self.row.outcome in (Outcome.ROUTINE, Outcome.REFER) else None
+        automatic = self.row.grade if self.row.outcome in (Outcome.ROUTINE, Outcome.REFER) else None
+        return self.doctor.grade if self.doctor else automatic
 
 
 def _eye(side: Eye, stated: str, photographs: list[Photograph]) -> dict[str, Any]:
@@ -81,6 +82,12 @@ def _joined(texts: list[str | None]) -> str | None:
     return SEPARATOR.join(dict.fromkeys(filter(None, texts))) or None
 
 
+def _reason(visit: Visit, referring: list[Photograph]) -> str:
+    if any(one.diabetic_referral for one in referring):
+        return "doctor"
+    return "other_finding" if referring and visit.reason != "disease" else visit.reason
+
+
 def final_result(visit: Visit, started: float, photographs: list[Photograph]) -> dict[str, Any]:
     """The columns of `results` that the visit and its photographs decide."""
     doctors = [one.doctor for one in photographs if one.doctor]
@@ -90,7 +97,6 @@ def final_result(visit: Visit, started: float, photographs: list[Photograph]) ->
 
     raised = bool(referring) and visit.outcome != "refer"
     outcome = "refer" if raised else visit.outcome
-    by_doctor = "doctor" if any(one.diabetic_referral for one in referring) else "other_finding"
     answered = bool(disputed) and not unanswered
     waiting = outcome == "review" and not answered
     referral = visit.referral if visit.outcome == "refer" else None
@@ -98,7 +104,7 @@ def final_result(visit: Visit, started: float, photographs: list[Photograph]) ->
         "patient": visit.patient,
         "started": started,
         "outcome": outcome,
-        "reason": by_doctor if referring else visit.reason,
+        "reason": _reason(visit, referring),
         "urgent": (visit.urgent and outcome in ("refer", "review")) or any(one.doctor_urges for one in referring),
         "unconfirmed": raised or (outcome == "review" and answered),
         "told": not raised and (visit.told or bool(referral and referral.state in _WAS_TOLD)),

@@ -1,129 +1,127 @@
-"""Each appliance's health and rates, and whether they have drifted."""
+"""Each clinic as it is now: its contact, its patients who wait, and what the hub has refused from it."""
 
-import math
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import Select, func, select, text
 
 from appliance.common.times import DAY
 from appliance.protocol.messages import BundleOffer, Status
-from appliance.protocol.vocabulary import Outcome
 from hub import tables as t
-from hub.config import Expected
 from hub.database import Database
+from hub.programme import groups, rates
+from hub.programme.periods import today
+from hub.programme.rates import Rates
 
-_SILENT_AFTER = 180  # seconds; an appliance reports every 30
-_FEWEST_CASES = 20
-_Z = 2.576  # 99%, since many sites and rates are looked at every day
+_OFFLINE_AFTER = 180  # seconds; an appliance reports every 30
+_REFUSAL_SHOWN_FOR = 7 * DAY
+_HEARD_WITHIN = 600  # seconds in which a clinic that is online has acted on a doctor's referral
 _WEEKS = 26
-_NAMES = {"review": "Review rate", "retake": "Retake rate", "refer": "Referral rate", "agreement": "Audit agreement"}
+_r = t.results.c
 
 
-@dataclass(frozen=True)
-class Rate:
-    count: int = 0
-    total: int = 0
-
-    def __str__(self) -> str:
-        return f"{self.count / self.total:.0%}" if self.total else "-"
-
-    def is_outside(self, low: float, high: float) -> bool:
-        """Whether the whole Wilson interval is, so that a few odd days raise nothing."""
-        if self.total < _FEWEST_CASES:
-            return False
-        centre, scale = self.count + _Z**2 / 2, self.total + _Z**2
-        half = _Z * math.sqrt(self.count * (self.total - self.count) / self.total + _Z**2 / 4)
-        return (centre + half) / scale < low - 1e-9 or (centre - half) / scale > high + 1e-9
-
-
-@dataclass(frozen=True)
+@dataclass
 class Site:
     name: str
     revoked: bool
     last_seen: float | None
     status: Status | None
-    rates: dict[str, Rate]
-    drift: list[str]
+    rates: Rates
+    silent_after: float
+    waiting: int = 0
+    waiting_since: float | None = None
+    urgent_unanswered: int = 0  # past the doctors' deadline
+    overdue: int = 0
+    urgent_overdue: int = 0
+    unheard: int = 0  # referred by a doctor, and the clinic does not know
+    half_told: int = 0  # doctors' answers that its old software could take only as a plain referral
+    set_aside: int = 0
+    refusals: list[Any] = field(default_factory=list)
+    bundle_refused: str | None = None
 
     @property
-    def online(self) -> bool:
-        return bool(self.status and self.status.online) and time.time() - (self.last_seen or 0) < _SILENT_AFTER
+    def contact(self) -> str:
+        if self.revoked:
+            return "revoked"
+        if self.last_seen is None:
+            return "never"
+        quiet = time.time() - self.last_seen
+        if quiet < _OFFLINE_AFTER and (self.status is None or self.status.online):
+            return "online"
+        return "silent" if quiet >= self.silent_after else "offline"
+
+    @property
+    def software(self) -> str | None:
+        """0.1.0 does not state its version. A last will alone has no stream, and tells nothing."""
+        return self.status and (self.status.software or (self.status.stream and "0.1.0"))
 
 
-def _rates(counts: Mapping[Any, int], audit: Rate) -> dict[str, Rate]:
-    total = sum(counts.get(outcome, 0) for outcome in Outcome)
-    return {outcome.value: Rate(counts.get(outcome, 0), total) for outcome in Outcome} | {"agreement": audit}
-
-
-def drift(rates: dict[str, Rate], expected: Expected) -> list[str]:
-    ranges = {key: getattr(expected, key) for key in _NAMES}
+def _counts(database: Database) -> list[Select[Any]]:
+    """Each gives a device, and fields of its `Site`. A flag is worded as in its partial index."""
+    now, group, count = time.time(), groups.visits(today(database.config.time_zone)), func.count
     return [
-        f"{_NAMES[key]} is {rates[key]}; {low:.0%} to {high:.0%} is expected."
-        for key, (low, high) in ranges.items()
-        if rates[key].is_outside(low, high)
+        select(
+            _r.device,
+            count().label("waiting"),
+            func.min(_r.waiting_since).label("waiting_since"),
+            count().filter(_r.urgent, _r.deadline < now).label("urgent_unanswered"),
+        ).where(group["waiting"]),
+        select(_r.device, count().label("overdue"), count().filter(_r.urgent).label("urgent_overdue")).where(
+            group["overdue"]
+        ),
+        select(_r.device, count().label("unheard")).where(
+            text("unconfirmed"), group["referred"], _r.issued < now - _HEARD_WITHIN
+        ),
+        select(t.orders.c.device, count().label("half_told")).where(text("stood_in")),
+        select(t.set_aside.c.device, count().label("set_aside")),
     ]
 
 
-def _tally(database: Database, by: Any, days: int, device: str | None) -> dict[Any, dict[str, Rate]]:
-    """Rates over the last `days`, grouped by the expression that `by` makes of a table."""
-    found = []
-    for table, figures in (
-        (t.daily, [func.sum(t.daily.c[outcome]).label(outcome.value) for outcome in Outcome]),
-        (t.audits, [func.count().filter(t.audits.c.agreed), func.count()]),
-    ):
-        query = (
-            select(by(table).label("key"), *figures).where(table.c.day > int(time.time() // DAY) - days).group_by("key")
+def sites(database: Database, device: str = "") -> list[Site]:
+    """By name."""
+    expected, offers = database.config.expected, t.orders.c
+    tallies = rates.tally(database, lambda table: table.c.device, expected.days, device)
+    own = (offers.device == t.appliances.c.name, offers.kind == BundleOffer.kind)
+    # Ordered by a sum, so that the planner finds the clinic's few offers instead of walking all orders backwards.
+    refused = select(offers.refused).where(*own).order_by((offers.n + 0).desc()).limit(1).scalar_subquery()
+    query = select(t.appliances, refused.label("bundle_refused")).where(~t.appliances.c.observer)
+    values: dict[str, dict[str, Any]] = defaultdict(dict)
+    for counts in _counts(database):
+        column = counts.selected_columns.device
+        for row in database.all((counts.where(column == device) if device else counts).group_by(column)):
+            values[row.device].update(zip(row._fields[1:], row[1:], strict=True))
+    for row in database.all(select(t.refusals).where(t.refusals.c.at > time.time() - _REFUSAL_SHOWN_FOR)):
+        values[row.device].setdefault("refusals", []).append(row)
+    return [
+        Site(
+            row.name,
+            row.revoked,
+            row.last_seen,
+            row.status and Status.model_validate_json(row.status),
+            tallies[row.name],
+            silent_after=expected.silent_hours * 3600,
+            bundle_refused=row.bundle_refused,
+            **values[row.name],
         )
-        found.append({row.key: row for row in database.all(query.where(table.c.device == device) if device else query)})
-    counts, audits = found
-    return {
-        key: _rates(row._asdict(), Rate(*audits[key][1:]) if key in audits else Rate()) for key, row in counts.items()
-    }
+        for row in sorted(database.all(query.where(t.appliances.c.name == device) if device else query))
+    ]
 
 
-def sites(database: Database, device: str | None = None) -> list[Site]:
-    """Those that need attention come first."""
-    expected = database.config.expected
-    tallies = _tally(database, lambda table: table.c.device, expected.days, device)
-    query = select(t.appliances).where(~t.appliances.c.observer)
-    found = []
-    for row in database.all(query.where(t.appliances.c.name == device) if device else query):
-        rates = tallies.get(row.name) or _rates({}, Rate())
-        found.append(
-            Site(
-                row.name,
-                row.revoked,
-                row.last_seen,
-                row.status and Status.model_validate_json(row.status),
-                rates,
-                drift(rates, expected),
-            )
-        )
-    return sorted(
-        found, key=lambda site: (site.revoked, not (site.drift or (site.status and site.status.alarms)), site.name)
-    )
+def names(database: Database) -> list[str]:
+    return sorted(row.name for row in database.all(select(t.appliances.c.name).where(~t.appliances.c.observer)))
 
 
-def history(database: Database, device: str) -> dict[str, Any]:
-    # Day 4 of Unix time was a Monday.
-    weeks = _tally(database, lambda table: (table.c.day - 4) // 7, 7 * _WEEKS, device)
-    offers = (
-        select(t.orders)
-        .where(t.orders.c.device == device, t.orders.c.kind == BundleOffer.kind)
-        .order_by(t.orders.c.n.desc())
-        .limit(5)
-    )
-    return {
-        "weeks": [
-            (datetime.fromtimestamp((7 * week + 4) * DAY, UTC).date(), weeks[week])
-            for week in sorted(weeks, reverse=True)
-        ],
-        "offers": [
-            (BundleOffer.model_validate_json(row.body).bundle, row.state, row.refused) for row in database.all(offers)
-        ],
-        "refusals": database.all(select(t.refusals).where(t.refusals.c.device == device)),
-    }
+def weeks(database: Database, device: str) -> list[tuple[date, Rates]]:
+    """Newest first, each by its Monday. Day 4 of Unix time was a Monday."""
+    found = rates.tally(database, lambda table: (table.c.day - 4) // 7, 7 * _WEEKS, device)
+    return [(datetime.fromtimestamp((7 * week + 4) * DAY, UTC).date(), found[week]) for week in sorted(found)[::-1]]
+
+
+def offers(database: Database, device: str) -> list[tuple[str, str, str | None]]:
+    """The latest bundles' versions, states and refusals."""
+    rows = database.all(select(t.orders).where(t.orders.c.device == device, t.orders.c.kind == BundleOffer.kind))
+    latest = sorted(rows, key=lambda row: -row.n)[:5]
+    return [(BundleOffer.model_validate_json(row.body).bundle, row.state, row.refused) for row in latest]

@@ -14,6 +14,7 @@ from appliance.common.serving import templates
 from hub import accounts, enrolment, log
 from hub.accounts import Scope, User
 from hub.database import Database
+from hub.programme import words
 from hub.programme.periods import ago, duration, local
 
 COOKIE = "fundusbox_session"
@@ -24,7 +25,7 @@ _pages.filters |= {
     "ago": ago,
     "duration": duration,
     "when": lambda moment, zone: f"{local(moment, zone):%Y-%m-%d %H:%M}",
-    "utc": lambda moment: time.strftime("%Y-%m-%d %H:%M", time.gmtime(moment)),
+    "reason": words.reason,
 }
 
 
@@ -34,7 +35,7 @@ def render(template: str, user: User | None, status_code: int = 200, **values: A
 
 def wants_json(request: Request) -> bool:
     """A script or another program is asking, so a redirect or a page would be of no use."""
-    return "json" in request.headers.get("accept", "") or request.url.path.startswith(("/api/", "/metrics"))
+    return "json" in request.headers.get("accept", "") or request.url.path.startswith(("/api/", "/fhir/", "/metrics"))
 
 
 def address_of(request: Request) -> str:

@@ -14,12 +14,13 @@ from appliance.common.serving import new_web_app
 from appliance.common.times import DAY
 from hub import accounts
 from hub.database import Database
-from hub.web import api, doctor, manager
+from hub.web import api, doctor, manager, programs, results
 from hub.web.access import COOKIE, Db, Person, address_of, render, wants_json
 
 _MAX_BODY = 1024 * 1024
 _BROWSER_COOKIE = "fundusbox_browser"
 router = APIRouter()
+ROUTERS = (router, api.router, doctor.router, manager.router, results.router, programs.router)
 
 
 @router.get("/health")
@@ -88,8 +89,11 @@ def home(user: Person) -> Response:
 async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         problem = error.errors()[0]
-        error = HTTPException(422, f"{problem['loc'][-1]}: {problem['msg']}")
+        where = "".join(f"{name}: " for name in problem["loc"][1:][-1:])
+        error = HTTPException(422, where + problem["msg"].removeprefix("Value error, "))
     assert isinstance(error, HTTPException)
+    if request.url.path.startswith("/fhir/"):
+        return programs.operation_outcome(error.status_code, error.detail, error.headers)
     if error.status_code < 400 or wants_json(request):
         return await http_exception_handler(request, error)
     return render("problem.html", getattr(request.state, "user", None), error.status_code, problem=error.detail)
@@ -98,7 +102,7 @@ async def _explain(request: Request, error: Exception) -> Response:
 def create_app(database: Database) -> FastAPI:
     app = new_web_app("hub.web", _MAX_BODY)
     app.state.database = database
-    for routes in (router, api.router, doctor.router, manager.router):
+    for routes in ROUTERS:
         app.include_router(routes)
     for kind in (HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)

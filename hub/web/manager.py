@@ -1,88 +1,119 @@
-"""The programme's pages: appliances, results and the access log."""
+"""The manager's pages: the overview, one clinic, the report and the log."""
 
+from datetime import timedelta
+from itertools import groupby
 from typing import Annotated
-from urllib.parse import urlencode
 
 from fastapi import APIRouter, HTTPException, Path, Query, Response
-from fastapi.responses import StreamingResponse
-from sqlalchemy import select
+from pydantic import Field
+from sqlalchemy import func, select
 
-from appliance.protocol.messages import Visit
-from appliance.protocol.vocabulary import Outcome
-from hub import sheets
+from hub import log
 from hub import tables as t
-from hub.programme import fhir
-from hub.programme import search as results
-from hub.programme import sites as programme
-from hub.programme.search import Search
+from hub.database import Database
+from hub.programme import attention, groups, report, sites
+from hub.programme.periods import Period, today
+from hub.programme.rates import pooled_audit
+from hub.programme.search import Dates, Word
+from hub.programme.spreadsheets import BOM, csv_text
 from hub.web.access import Db, Manager, note, render
 
 router = APIRouter()
-Filters = Annotated[Search, Query()]
-_PAGE = 50
+Device = Annotated[str, Path(pattern=r"^[\w.-]+$")]
+_LOG_PAGE = 200
 
 
-def _query(search: Search) -> str:
-    return urlencode(search.model_dump(mode="json", exclude_defaults=True, exclude={"before"}))
+class ReportForm(Dates):
+    device: Word = ""
+
+    def period(self, database: Database) -> Period:
+        """With no dates, this month. With one, from it until today, or its month up to it."""
+        zone = database.config.time_zone
+        if not (self.since or self.until):
+            return Period.month_of(today(zone), zone)
+        last = self.until or max(today(zone), self.since or today(zone))
+        return Period(self.since or last.replace(day=1), last, zone)
+
+
+class LogForm(Dates):
+    user: Word = ""
+    action: Word = ""
+    subject: Word = ""
+    before: int | None = Field(None, ge=0, lt=2**31)
+
+
+def _now(database: Database, found: list[sites.Site], device: str = "") -> dict[str, object]:
+    """What the overview and a clinic's page both show."""
+    zone, r = database.config.time_zone, t.results.c
+    month = Period.month_of(today(zone), zone)
+    counts = (
+        select(r.device, func.count(), func.count().filter(groups.visits(today(zone))["referred"]))
+        .where(r.started >= month.start, r.started < month.end, groups.COUNTED)
+        .group_by(r.device)
+    )
+    rows = database.all(counts.where(r.device == device) if device else counts)
+    events = attention.events(found, database.config.expected)
+    return {
+        "month": month,
+        "screened": {name: count for name, count, _ in rows},
+        "referred": {name: count for name, _, count in rows},
+        "events": {attention.KINDS[kind]: list(own) for kind, own in groupby(events, lambda event: event.kind)},
+        "sites": sorted(found, key=lambda site: (site.revoked, site.contact != "silent")),
+        "audit": pooled_audit([site.rates for site in found]),
+        "days": database.config.expected.days,
+        "device": device,
+        "zone": zone,
+    }
 
 
 @router.get("/programme")
 def overview(user: Manager, database: Db) -> Response:
-    return render("programme.html", user, sites=programme.sites(database), days=database.config.expected.days)
+    return render("manager/programme.html", user, **_now(database, sites.sites(database)))
 
 
 @router.get("/programme/{device}")
-def one_site(device: Annotated[str, Path(pattern=r"^[\w.-]+$")], user: Manager, database: Db) -> Response:
-    if not (sites := programme.sites(database, device)):
-        raise HTTPException(404, "There is no such appliance.")
-    return render(
-        "programme.html", user, sites=sites, days=database.config.expected.days, **programme.history(database, device)
-    )
+def clinic(device: Device, user: Manager, database: Db) -> Response:
+    if not (found := sites.sites(database, device)):
+        raise HTTPException(404, "There is no such clinic.")
+    history = {"weeks": sites.weeks(database, device), "offers": sites.offers(database, device)}
+    return render("manager/clinic.html", user, 200, **history, **_now(database, found, device))
 
 
-@router.get("/results")
-def search_results(search: Filters, user: Manager, database: Db) -> Response:
-    note(database, user, "searched results", _query(search))
-    found = results.page(database, search, _PAGE)
-    visits = database.all(select(t.visits.c.body).where(t.visits.c.patient == search.id)) if search.id else []
-    return render(
-        "results.html",
-        user,
-        results=found,
-        visits=[Visit.model_validate_json(row.body) for row in visits],
-        search=search,
-        query=_query(search),
-        older=found[-1].place if len(found) == _PAGE else None,
-        choices=list(Outcome),
-    )
+@router.get("/report")
+def report_page(form: Annotated[ReportForm, Query()], user: Manager, database: Db) -> Response:
+    zone = database.config.time_zone
+    month = Period.month_of(today(zone), zone)
+    year_ago = Period.month_of(month.first.replace(year=month.first.year - 1), zone).last + timedelta(1)
+    shortcuts = {
+        "This month": month,
+        "Last month": Period.month_of(month.first - timedelta(1), zone),
+        "Twelve months": Period(year_ago, month.last, zone),
+    }
+    found = report.report(database, form.period(database), form.device, with_trend=True)
+    values = {"report": found, "shortcuts": shortcuts, "names": sites.names(database)}
+    return render("manager/report.html", user, 200, device=form.device, zone=zone, **values)
 
 
-@router.get("/results.csv")
-def as_csv(search: Filters, user: Manager, database: Db) -> Response:
-    note(database, user, "exported CSV", _query(search))
-    return StreamingResponse(
-        sheets.results_csv(results.pages(database, search)),
+@router.get("/report.csv")
+def report_csv(form: Annotated[ReportForm, Query()], user: Manager, database: Db) -> Response:
+    period = form.period(database)
+    note(database, user, "exported the report", str(period))
+    return Response(
+        BOM + csv_text(report.rows(report.report(database, period, form.device))),
         media_type="text/csv",
-        headers={"Content-Disposition": "attachment"},
-    )
-
-
-@router.get("/results.fhir.json")
-def as_fhir(search: Filters, user: Manager, database: Db) -> Response:
-    note(database, user, "exported FHIR", _query(search))
-    return StreamingResponse(
-        fhir.bundle(results.pages(database, search)),
-        media_type="application/fhir+json",
-        headers={"Content-Disposition": "attachment"},
+        headers={"Content-Disposition": f'attachment; filename="report-{period.first}-{period.last}.csv"'},
     )
 
 
 @router.get("/log")
-def access_log(user: Manager, database: Db, before: Annotated[int, Query(ge=0, lt=2**31)] = 2**31 - 1) -> Response:
-    return render(
-        "log.html",
-        user,
-        entries=database.all(
-            select(t.access_log).where(t.access_log.c.n < before).order_by(t.access_log.c.n.desc()).limit(200)
-        ),
-    )
+def access_log(form: Annotated[LogForm, Query()], user: Manager, database: Db) -> Response:
+    line = t.access_log.c
+    conditions = form.between(database, line.at)
+    conditions += [line.user.in_({form.user, form.user.lower()})] if form.user else []
+    conditions += [line.action == form.action] if form.action else []
+    conditions += [log.about(form.subject)] if form.subject else []
+    conditions += [line.n < form.before] if form.before else []
+    entries = log.entries(database, conditions, _LOG_PAGE)
+    older = entries[-1].n if len(entries) == _LOG_PAGE else None
+    values = {"entries": entries, "actions": log.actions(database), "older": older}
+    return render("manager/log.html", user, 200, form=form, zone=database.config.time_zone, **values)

@@ -7,6 +7,7 @@ from hub import accounts, enrolment, service
 from hub.config import HubConfig
 from hub.database import Database
 from hub.web.app import create_app
+from tests.support.clinics import Clinic
 from tests.support.records import PASSWORD
 
 
@@ -58,3 +59,13 @@ def client(database):
         return own
 
     return make
+
+
+@pytest.fixture
+def clinic():
+    return Clinic()
+
+
+@pytest.fixture
+def manager(client):
+    return client("manager")

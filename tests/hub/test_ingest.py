@@ -7,13 +7,17 @@ from datetime import UTC, datetime
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import select
 
 from appliance.common.errors import UserError
 from appliance.common.mqtt import Received
 from appliance.protocol.messages import Ack, Erased, Status, Visit
 from hub import backup, enrolment, erasure, ingest, orders
 from hub.doctor import grading
+from hub.ingest import reading
+from hub.ingest.turns import Turns
 from hub.tables import metadata
+from tests.support.clinics import Clinic, deliver
 from tests.support.records import STREAM, an_id, at_hub, column, received, verdict
 
 FROM_A = {"device": "clinic-a", "stream": STREAM}
@@ -81,6 +85,79 @@ def test_a_malformed_message_is_refused_with_a_reason_and_stops_nothing(database
     ingest.store_batch(database, [Received("fundusbox/clinic-a/verdict", payload), received(verdict(1))])
     assert column(database, "SELECT id FROM verdicts") == [an_id(1)]
     assert reason in column(database, "SELECT reason FROM refusals")[0]
+
+
+def from_the_future(message):
+    return received(message)._replace(payload=message.model_dump_json().replace('"schema":1', '"schema":2').encode())
+
+
+def test_an_unreadable_message_is_counted_set_aside_shown_and_read_after_an_upgrade(
+    database, manager, clinic, monkeypatch
+):
+    first, *rest = clinic.screen("one", "referable_dr").take()
+    for _ in range(2):
+        ((_, receipt),) = ingest.store_batch(database, [from_the_future(first), *map(received, rest)])
+        ingest.catch_up(database)  # a restart of the same version
+    assert (receipt.stored, column(database, "SELECT left_grade FROM results")) == (3, [None])
+    assert "1 message set aside" in manager.get("/programme").text
+    parse = reading.parse
+    monkeypatch.setattr(reading, "parse", lambda text, *rest: parse(text.replace(b'"schema":2', b'"schema":1'), *rest))
+    ingest.catch_up(database)
+    assert column(database, "SELECT left_grade FROM results") == [2]
+    assert "Refused messages" not in manager.get("/programme").text
+
+
+def test_what_does_not_fit_aside_gets_no_receipt(database, monkeypatch):
+    monkeypatch.setattr(reading, "_MOST_SET_ASIDE", 100)
+    receipts = [ingest.store_batch(database, [from_the_future(verdict(seq))]) for seq in (1, 2)]
+    assert (receipts[0][0][1].stored, receipts[1], column(database, "SELECT seq FROM set_aside")) == (1, [], [1])
+
+
+def test_large_messages_of_one_clinic_hold_up_no_other(clinic):
+    turns, (large,) = Turns(), map(received, clinic.erase([an_id(number) for number in range(7000)]).take())
+    for message in [large] * 100 + [received(verdict(device="clinic-b"))]:
+        turns.add(message)
+    assert [one.topic for one in turns.next_batch()] == ["fundusbox/clinic-a/erased", "fundusbox/clinic-b/verdict"]
+    assert sum(map(len, iter(turns.next_batch, []))) == 99
+
+
+def traces(database, *words):
+    """The tables, and the files, that hold any of these."""
+    held = {name: str(database.all(select(table))).encode() for name, table in metadata.tables.items()}
+    held |= {path.name: path.name.encode() + path.read_bytes() for path in database.folder.rglob("*") if path.is_file()}
+    return {name for name, content in held.items() if any(word.encode() in content for word in words)}
+
+
+@pytest.mark.parametrize("where", ["hub", "clinic"])
+def test_erasure_leaves_only_tombstones(database, manager, clinic, where):
+    clinic.screen("other").screen("one", "disputed", number="MRN-77")
+    at_hub(database, *clinic.take())
+    clinic.send_image(clinic.id("one", "right"))
+    clinic.photograph("one", id=clinic.id("misfiled"), identifiers={"file": "MRN-77.jpg"})
+    clinic.file(clinic.id("misfiled"), "other").file(clinic.id("still on its way"), "one")
+    deliver(database, clinic.take())
+    ingest.store_batch(database, [from_the_future(*clinic.revise("one").take())])
+    grading.save_grade(database, clinic.id("one", "left"), "doctor", grade=2, note="Their note")
+    manager.get(f"/results/clinic-a/{clinic.id('one', 'visit')}").raise_for_status()
+    manager.get("/results", params={"id": "MRN-77"})
+    ids = [*(clinic.id("one", part) for part in ("left", "right", "visit")), clinic.id("still on its way")]
+    if where == "hub":
+        erasure.erase_patient(database, clinic.id("one"))
+        ((_, _, order),) = orders.take_due(database)
+        clinic.acknowledge(json.loads(order)["id"])
+    at_hub(database, *(clinic.erase(ids) if where == "clinic" else clinic).take())
+    assert traces(database, clinic.id("one"), "MRN-77", "Their note") == set()
+    assert traces(database, *ids) - {"hub.db"} == {"erased"}
+    assert column(database, "SELECT count(*) FROM verdicts") == [3]
+
+
+def test_a_clinic_that_is_restored_with_an_erased_patient_is_told_to_erase_again(database, clinic):
+    at_hub(
+        database,
+        *clinic.screen("one").erase([clinic.id("one", part) for part in ("left", "right", "visit")]).take()[-1:],
+    )
+    at_hub(database, *Clinic(stream="6" * 32).screen("one").revise("one").take())
+    assert [json.loads(order)["patient"] for _, _, order in orders.take_due(database)] == [clinic.id("one")]
 
 
 def test_a_revoked_or_unknown_appliance_stores_nothing(database):

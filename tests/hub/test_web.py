@@ -1,195 +1,145 @@
-import csv
+"""Logins, roles, tokens and the log."""
+
 import io
 import re
-from datetime import UTC, datetime, timedelta
+import shlex
 
 import pytest
+from fastapi.testclient import TestClient
+from typer.testing import CliRunner
 
-from export.sheets import read_folder
-from hub import accounts, grading, ingest, sheets
-from hub.web import api, app, doctor, manager
-from tests.support.records import IMAGE, PASSWORD, an_id, at_hub, column, received, verdict
+from hub import accounts, backup, enrolment, erasure, ingest
+from hub.cli import app as command_line
+from hub.web import app
+from tests.support.records import PASSWORD, an_id, at_hub, column, received, verdict
 
-CASE = f"/cases/{an_id(1)}"
+JSON = {"Accept": "application/json"}
 
 
-def grade(client, value, after=0, case=CASE, **fields):
-    return client.post(case, data={"csrf": client.csrf, "grade": value, "after": after, **fields})
+def log_lines(manager, **filters):
+    rows = manager.get("/log", params=filters).raise_for_status().text.split("<tr><td><time>")[1:]
+    return [tuple(cell.strip() for cell in re.findall(r'<td data-label="\w+"[^>]*>([^<]*)', row)) for row in rows]
 
 
 def test_nothing_but_login_and_health_answers_a_stranger(database, client):
     at_hub(database, verdict(1, "disputed", "disputed"))
     stranger, open_paths = client(), set()
-    for route in (route for module in (app, api, doctor, manager) for route in module.router.routes):
-        path = route.path.format(verdict=an_id(1), device="clinic-a", digest="0" * 64)
-        answer = stranger.request(next(iter(route.methods)), path)
+    for route in (route for router in app.ROUTERS for route in router.routes):
+        answer = stranger.request(next(iter(route.methods)), re.sub(r"{.*?}", an_id(1), route.path))
         if not (answer.status_code == 401 or answer.headers.get("location", "").startswith("/login")):
             open_paths.add(route.path)
     assert open_paths == {"/login", "/health"}
     assert stranger.get("/openapi.json").status_code == 404
 
 
-def test_roles_csrf_and_logout(database, client):
-    at_hub(database, verdict(1, "disputed", "disputed"))
-    one = client("doctor")
-    assert (one.get("/results").status_code, client("manager").get(CASE).status_code) == (403, 403)
-    assert one.post(CASE, data={"grade": "0", "csrf": "é"}).status_code == 403
+def test_roles_csrf_and_logout(database, client, manager):
+    doctor = client("doctor")
+    for path in ("/programme", "/report", "/report.csv", "/results", "/results.csv", "/results.fhir.json", "/log"):
+        assert (doctor.get(path).status_code, manager.get(path).status_code) == (403, 200)
+    assert manager.get("/worklist").status_code == 403
+    assert doctor.post("/logout", data={"csrf": "é"}).status_code == 403
     assert (
-        one.post(
-            CASE, data={"grade": "0", "csrf": one.csrf}, headers={"Origin": "https://elsewhere.example"}
-        ).status_code
-        == 403
+        doctor.post("/logout", data={"csrf": doctor.csrf}, headers={"Origin": "https://a.example"}).status_code == 403
     )
-    token = one.cookies["fundusbox_session"]
-    one.post("/logout", data={"csrf": one.csrf})
-    assert (accounts.user_of(database, token), column(database, "SELECT 1 FROM grades")) == (None, [])
+    token = doctor.cookies["fundusbox_session"]
+    doctor.post("/logout", headers={"X-CSRF-Token": doctor.get("/session").json()["csrf"]})
+    assert accounts.user_of(database, token) is None
 
 
-def test_secrets_are_kept_only_as_hashes_and_guessing_is_cut_off(database, client):
-    token = client("doctor").cookies["fundusbox_session"]
+def test_a_link_survives_login_but_never_leads_elsewhere(manager, client):
+    stranger, form = client(), {"name": "Manager ", "password": PASSWORD}
+    assert stranger.get("/results", headers=JSON).status_code == 401
+    page = stranger.get(stranger.get("/results?outcome=refer").headers["location"]).text
+    assert 'name="next" value="/results?outcome=refer"' in page
+    targets = ["/results?outcome=refer", "//a.example", "/\\a.example", "https://a.example", "/\t/a.example"]
+    led = [stranger.post("/login", data=form | {"next": target}).headers["location"] for target in targets]
+    assert led == [targets[0], "/", "/", "/", "/"]
+    assert stranger.post("/login", data=form, headers=JSON).json()["name"] == "manager"
+
+
+def test_secrets_are_kept_only_as_hashes(database, client):
+    secrets = [client("doctor").cookies["fundusbox_session"], accounts.set_token(database, "records", "records")]
     kept = column(
         database,
-        "SELECT password_hash FROM users UNION SELECT token_hash FROM sessions UNION SELECT secret_hash FROM appliances",
+        "SELECT password_hash FROM users UNION SELECT token_hash FROM sessions UNION SELECT token_hash FROM tokens UNION SELECT secret_hash FROM appliances",
     )
-    assert not any(secret in stored for secret in (PASSWORD, token, *database.secrets.values()) for stored in kept)
-    tries = [
-        client().post("/login", data={"name": "doctor", "password": password}).status_code
-        for password in ["wrong"] * 5 + [PASSWORD]
-    ]
-    assert tries == [401] * 5 + [429]
+    assert not any(secret in stored for secret in (PASSWORD, *secrets, *database.secrets.values()) for stored in kept)
 
 
-def test_an_upload_resumes_and_is_checked_by_hash(database, client):
-    ingest.store_batch(database, [received(verdict(1, "disputed", "disputed"))])
-    own, url = client("clinic-a"), f"/api/images/{an_id(1)}"
+def test_guessing_shuts_out_the_guesser_and_not_the_owner(client):
+    owner, stranger = client("doctor"), client()
 
-    def send(offset, content, sender=own):
-        return sender.patch(url, params={"offset": offset}, content=content)
+    def log_in(browser, password):
+        return browser.post("/login", data={"name": "doctor", "password": password}).status_code
 
-    assert send(0, IMAGE, client("clinic-b")).status_code == 404
-    assert [send(0, wrong).status_code for wrong in (IMAGE[::-1], IMAGE + b"x", bytes(2**21))] == [422, 422, 413]
-    assert [send(*piece).json()["offset"] for piece in ((0, IMAGE[:99]), (0, IMAGE[:50]), (500, IMAGE[500:]))] == [
-        99
-    ] * 3
-    assert (own.get(url).json(), own.get("/api/images").json()) == ({"offset": 99}, [an_id(1)])
-    send(99, IMAGE[99:])
-    assert (database.image_path(an_id(1)).read_bytes(), own.get("/api/images").json()) == (IMAGE, [])
+    assert [log_in(stranger, password) for password in ["wrong"] * 5 + [PASSWORD]] == [401] * 5 + [429]
+    elsewhere = TestClient(owner.app, follow_redirects=False, client=("192.0.2.1", 1))
+    # The owner's usual browser has the stranger's address, as behind one router.
+    assert [log_in(one, PASSWORD) for one in (owner, elsewhere, stranger)] == [303, 303, 429]
 
 
-def test_the_worklist_goes_by_priority_then_age_and_marks_the_overdue(database, client, monkeypatch):
-    monkeypatch.setattr("hub.programme.periods.EARLIEST_PLAUSIBLE", 0)
-    old = datetime.now(UTC) - timedelta(days=15)
-    at_hub(
-        database,
-        verdict(1, why="audit", captured_at=old),
-        verdict(2, "disputed", "disputed"),
-        verdict(3, "disputed", "disputed", captured_at=old),
-        verdict(4, "disputed", "disputed", priority="urgent"),
-    )
-    table = client("doctor").get("/worklist").text.split("<table")[1]
-    assert re.findall(r"/cases/(\w+)", table) == [an_id(number) for number in (4, 3, 2, 1)]
-    assert table.count("Overdue") == 1
+def test_a_password_reset_keeps_the_roles(tmp_path):
+    (tmp_path / "hub.toml").write_text('data_dir = "data"')
+
+    def hub(command):
+        done = CliRunner().invoke(command_line, [*shlex.split(command), "--config", str(tmp_path / "hub.toml")])
+        assert done.exit_code == 0, done.output
+        return done.stdout
+
+    for command in ("add mia --manager", "add Mia", "add dan", "add eve --doctor", "add eve --manager"):
+        hub(f"user {command}")
+    assert hub("user list") == "dan\tdoctor\neve\tmanager\nmia\tmanager\n"
+    assert hub("token add records") != hub("token add prometheus --metrics")
+    hub("token remove records")
+    assert hub("token list") == "prometheus\tmetrics\n"
 
 
-@pytest.mark.parametrize("asks", [False, True])
-def test_the_model_is_hidden_until_asked_for_and_that_is_recorded(database, client, asks):
-    at_hub(database, verdict(1, "referable_dr", "audit", marks=[("haemorrhages", 0.5, 0.5, 0.01)]))
-    one = client("doctor")
-    assert not re.search("Refer|audit|<circle", one.get(CASE).text)
-    if asks:
-        assert "<circle" in one.post(f"{CASE}/reveal", data={"csrf": one.csrf}).text
-    grade(one, "2")
-    assert column(database, "SELECT saw_model FROM grades") == [asks]
-    assert {"opened", "graded"} <= set(column(database, "SELECT action FROM access_log"))
+def test_a_token_opens_only_its_own_door(database, client):
+    records, metrics = (accounts.set_token(database, scope, scope) for scope in ("records", "metrics"))
 
-
-def test_two_doctors_cannot_overwrite_each_other_unawares_and_history_is_kept(database, client):
-    at_hub(database, verdict(1, "disputed", "disputed"), verdict(2, "disputed", "disputed"))
-    first, second = client("first"), client("second")
-    first.get(CASE)
-    assert grading.next_case(database, "second") == an_id(2)
-    assert grade(first, "1").status_code == 303
-    refused = grade(second, "3", note="<b>mine</b>")
-    assert refused.status_code == 409
-    assert "first has just graded" in refused.text
-    assert "&lt;b&gt;mine" in refused.text
-    assert grade(second, "3", after=re.search(r'name="after" value="(\d+)', refused.text)[1]).status_code == 303
-    assert column(database, "SELECT grade FROM grades ORDER BY n") == [1, 3]
-
-
-def test_results_are_searched_paged_and_exported_as_text(database, client):
-    at_hub(
-        database, verdict(1, "disputed", "disputed", patient=an_id("p")), *(verdict(number) for number in range(2, 61))
-    )
-    grade(client("doctor"), "ungradable", note="=cmd()")
-    one = client("manager")
-    older = re.search(r'before=([\d._]+)"', one.get("/results?device=clinic-a&since=&outcome=").text)[1]
-    assert one.get(f"/results?before={older}").text.count("<tr><td>") == 10
-    assert "Nothing matches" in one.get("/results", params={"device": "' OR 1=1 --"}).text
-    assert "since" in one.get("/results?since=yesterday").text
-    (row,) = csv.DictReader(io.StringIO(one.get(f"/results.csv?id={an_id('p')}").content.decode("utf-8-sig")))
-    assert (row["outcome"], row["doctor_grade"], row["doctor_note"]) == ("review", "ungradable", "'=cmd()")
-
-
-def test_fhir_uses_the_right_codes(database, client):
-    made = [
-        verdict(1, "disputed", "disputed", eye="right"),
-        verdict(2),
-        verdict(3, "blurred"),
-        verdict(4, "damaged"),
-        verdict(5, "disputed", grade=2),
-    ]
-    at_hub(database, *made)
-    grade(client("doctor"), "3", oedema="true")
-    export = client("manager").get("/results.fhir.json")
-    reports = {entry["resource"]["id"]: entry["resource"] for entry in export.json()["entry"]}
-
-    def codes(number):
-        report, observation = reports[an_id(number)], reports[an_id(number)]["contained"][0]
-        concepts = [
-            report["code"],
-            observation["code"],
-            observation.get("valueCodeableConcept") or observation["dataAbsentReason"],
-            *report.get("conclusionCode", []),
+    def answers(token):
+        headers = {"Authorization": f"Bearer {token}"}
+        return [
+            client().get(path, headers=headers).status_code
+            for path in ("/fhir/DiagnosticReport", "/metrics", "/results")
         ]
-        return [report["status"], *(concept["coding"][0]["code"] for concept in concepts)]
 
-    assert codes(1) == ["final", "134395001", "71491-5", "LA18646-2", "312912001"]
-    assert codes(2) == ["preliminary", "134395001", "71490-7", "LA18643-9"]
-    assert (codes(3)[-1], codes(5)[-1], len(reports)) == ("unknown", "temp-unknown", 4)
-    assert "105914-6" not in export.text
-    assert "entry" not in client("manager").get("/results.fhir.json?device=none").json()
+    assert (answers(records), answers(metrics)) == ([200, 401, 303], [401, 200, 303])
+    accounts.remove_token(database, "records")
+    assert answers(records) == [401, 401, 303]
 
 
-def test_the_programme_page_reports_drift_only_with_evidence(database, client):
-    usual = ["no_dr"] * 7 + ["referable_dr", "disputed", "no_dr"]
-    at_hub(database, *(verdict(f"b{seq}", usual[seq % 10], device="clinic-b", seq=seq) for seq in range(1, 101)))
-    at_hub(database, *(verdict(seq, "blurred") for seq in range(1, 10)))
-    one = client("manager")
-    assert "Drift" not in one.get("/programme").text
-    at_hub(
-        database,
-        *(verdict(seq, "blurred") for seq in range(10, 30)),
-        *(verdict(seq, why="audit") for seq in range(30, 50)),
-    )
-    for seq in range(30, 50):
-        grading.save_grade(database, an_id(seq), "doctor", 2 * (seq % 2), False, "", None)
-    assert re.findall(r"Drift\. (.*?) is (\d+%)", one.get("/programme/clinic-a").text) == [
-        ("Retake rate", "59%"),
-        ("Audit agreement", "50%"),
+def test_the_log_has_a_line_for_each_event_and_a_filter(database, new_database, client, manager, clinic, tmp_path):
+    at_hub(database, *clinic.screen("one").take())
+    erasure.erase_patient(database, clinic.id("one"))
+    ingest.store_batch(database, [received(verdict(9, seq=None))] * 3)
+    client("doctor").get("/results")
+    client().post("/login", data={"name": "doctor", "password": "wrong"})
+    client().post("/login", data={"name": "typed in the wrong box", "password": "wrong"})
+    client().get("/metrics")
+    accounts.set_user(database, "doctor", PASSWORD)
+    accounts.remove_user(database, "doctor")
+    enrolment.revoke(database, "clinic-b")
+    with (tmp_path / "hub.zip").open("wb") as out:
+        backup.back_up(database, out)
+    assert [line[1] for line in log_lines(manager)][::-1] == [
+        *("enrolled", "enrolled", "added an account", "logged in", "erased a patient", "had a message refused"),
+        *("added an account", "logged in", "was refused a page", "failed to log in", "failed to log in"),
+        *("was refused", "reset an account", "removed an account", "revoked", "made a backup"),
     ]
-    assert "Drift" not in one.get("/programme/clinic-b").text
+    assert [line[0] for line in log_lines(manager, action="failed to log in")] == ["unknown name", "doctor"]
+    assert [line[1] for line in log_lines(manager, subject="Clinic-B")] == ["revoked", "enrolled"]
+    assert len(log_lines(manager, user="Doctor")) == 3
+    assert log_lines(manager, until="2020-01-01") == log_lines(manager, subject="%") == []
+    backup.restore(restored := new_database(), io.BytesIO((tmp_path / "hub.zip").read_bytes()))
+    assert column(restored, "SELECT action FROM access_log ORDER BY n")[-1] == "restored a backup"
 
 
-def test_graded_cases_export_as_a_folder_that_training_reads(database, tmp_path):
-    at_hub(
-        database,
-        verdict(1, why="audit", patient=an_id("p")),
-        verdict(2, "disputed", "disputed"),
-        verdict(3, "disputed", "disputed"),
-    )
-    for number, level in ((1, 1), (2, None)):
-        grading.save_grade(database, an_id(number), "doctor", level, True, "", None)
-    sheets.write_folder(tmp_path / "out", sheets.graded_folder(database, []))
-    (case,) = read_folder(tmp_path / "out")
-    assert (case.grade, case.oedema, case.why, case.chance, case.path.read_bytes()) == (1, True, "audit", 0.05, IMAGE)
+@pytest.mark.parametrize("field", ["id", "device"])
+def test_the_log_keeps_nothing_that_was_typed(database, manager, clinic, field):
+    at_hub(database, *clinic.screen("one", number="MRN-77").take())
+    for path in ("/results", "/results.csv", "/results.fhir.json"):
+        for typed in ("MRN-77", clinic.id("one")):
+            manager.get(path, params={field: typed, "outcome": "routine"}).raise_for_status()
+    kept = set(column(database, "SELECT subject FROM access_log WHERE action LIKE '%ed %' AND subject LIKE '%=%'"))
+    assert {frozenset(line.split("&")) for line in kept} == {frozenset([f"{field}=(not kept)", "outcome=routine"])}

@@ -57,6 +57,7 @@ _INDEXES = {
     "results_by_patient": ("results", "patient", ""),
     "results_waiting": ("results", "waiting_since", "waiting_since IS NOT NULL"),
     "results_due": ("results", "due", "due IS NOT NULL"),
+    "results_unconfirmed": ("results", "device", "unconfirmed"),
     "daily_by_day": ("daily", "day", ""),
     "audits_by_day": ("audits", "day", ""),
     "audits_by_device": ("audits", "device day", ""),

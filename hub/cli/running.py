@@ -1,0 +1,63 @@
+"""Running the hub, and keeping it safe."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from appliance.common.commands import stop_on_signals
+from appliance.common.errors import UserError
+from hub.cli.opening import ConfigFile, open_hub
+
+app = typer.Typer()
+
+
+@app.command()
+def run(
+    config: ConfigFile = None,
+    process: Annotated[int, typer.Option(min=1, max=8, help="Its number among several; each takes the next port.")] = 1,
+) -> None:
+    """Store results and serve the pages."""
+    stop = stop_on_signals()
+    from hub import service
+
+    logging.getLogger("hub").setLevel(logging.INFO)
+    with open_hub(config) as database:
+        service.run(database, process, stop)
+
+
+@app.command()
+def backup(file: Annotated[Path, typer.Argument(help="A new zip file.")], config: ConfigFile = None) -> None:
+    """Back up the database, images and bundles. The hub may keep running."""
+    from appliance.common.backup_zip import new_private_file
+    from hub.backup import back_up
+
+    with new_private_file(file) as out, open_hub(config) as database:
+        back_up(database, out)
+    print(f"Wrote {file}")
+
+
+@app.command()
+def restore(file: Path, config: ConfigFile = None) -> None:
+    """Restore a backup into an empty hub. Appliances then resend what it lacks."""
+    from hub import backup
+
+    with file.open("rb") as source, open_hub(config) as database:
+        backup.restore(database, source)
+    print("Restored.")
+
+
+@app.command()
+def test_notifications(config: ConfigFile = None) -> None:
+    """Send a trial message to each address in notify.urls."""
+    from hub.programme import notifications
+
+    with open_hub(config) as database:
+        channels = notifications.channels(database.config)
+    if not channels:
+        raise UserError("the config has no notify.urls")
+    for number, channel in enumerate(channels.values(), 1):
+        if not notifications.send(database.config, channel, "a trial", ["Notifications reach this address."]):
+            raise UserError(f"the message to address {number} did not get through")
+        print(f"Sent to address {number}.")

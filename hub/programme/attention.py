@@ -1,0 +1,85 @@
+"""What needs a person. The overview leads with these events, and notifications and metrics carry the same ones."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hub.config import Expected
+from hub.programme.periods import ago
+from hub.programme.rates import pooled_audit
+from hub.programme.sites import Site
+
+# The most pressing come first.
+KINDS = {
+    "urgent": "Urgent cases overdue",
+    "unheard": "Doctors' answers that have not reached the clinic",
+    "silent": "Silent clinics",
+    "alarm": "Alarms",
+    "message": "Refused messages",
+    "bundle": "Refused bundles",
+    "drift": "Drift",
+    "never": "Not yet connected",
+}
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: str
+    clinic: str  # empty for the whole programme
+    text: str  # the hub's own words, which may leave it
+    code: str = ""  # tells apart one clinic's events of a kind
+    detail: str = ""  # what an appliance wrote. It could name a file, so it stays behind the login
+    outcome: str = ""  # the filter of Results that lists its patients
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind} {self.clinic} {self.code}"
+
+
+def _many(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _of_patients(site: Site) -> Iterator[Event]:
+    """A rising count is a new event: it is another patient."""
+    if count := site.urgent_unanswered:
+        text = f"{_many(count, 'urgent case')} past the deadline for a doctor's answer."
+        yield Event("urgent", site.name, text, f"unanswered {count}", outcome="review")
+    if count := site.urgent_overdue:
+        text = f"{_many(count, 'urgent referral')} not seen by the due date."
+        yield Event("urgent", site.name, text, f"overdue {count}", outcome="overdue")
+    if count := site.unheard:
+        text = f"A doctor has referred {_many(count, 'patient')}, and the appliance has not heard. Call the clinic."
+        yield Event("unheard", site.name, text, str(count), outcome="not_told")
+    if count := site.half_told:
+        text = f"Version 0.1.0 took {_many(count, 'answer')} as a plain referral, without the reason. Upgrade it."
+        yield Event("unheard", site.name, text, f"upgrade {count}")
+
+
+def _of_appliance(site: Site, expected: Expected) -> Iterator[Event]:
+    if site.contact == "silent":
+        yield Event("silent", site.name, f"Last heard from {ago(site.last_seen)} ago.")
+    if site.contact == "never":
+        yield Event("never", site.name, "Enrolled, but never heard from.")
+    for code, advice in site.status.alarms.items() if site.status else ():
+        name = code.replace("_", " ") if code.isidentifier() else "other"
+        yield Event("alarm", site.name, f"Alarm: {name}.", code, advice)
+    if site.set_aside:
+        text = f"{_many(site.set_aside, 'message')} set aside, to be read once the hub is upgraded."
+        yield Event("message", site.name, text)
+    for one in site.refusals:
+        yield Event("message", site.name, f"A {one.kind} message was refused {ago(one.at)} ago.", one.kind, one.reason)
+    if site.bundle_refused:
+        yield Event("bundle", site.name, "It refused the latest bundle.", detail=site.bundle_refused)
+    for name, text in site.rates.drift(expected).items():
+        yield Event("drift", site.name, text, name)
+
+
+def events(sites: list[Site], expected: Expected) -> list[Event]:
+    """A revoked appliance needs nobody, but its patients still do."""
+    longest_silent_first = sorted(sites, key=lambda site: (site.last_seen or 0) if site.contact == "silent" else 0)
+    found = [event for site in sites for event in _of_patients(site)]
+    if len(sites) > 1:
+        pooled = pooled_audit([site.rates for site in sites]).drift(expected)
+        found += [Event("drift", "", text, name) for name, text in pooled.items()]
+    found += [event for site in longest_silent_first if not site.revoked for event in _of_appliance(site, expected)]
+    return sorted(found, key=lambda event: list(KINDS).index(event.kind))
