@@ -8,9 +8,22 @@ from pathlib import Path, PurePath
 from appliance.capture.decode import HEAD_BYTES, format_of
 from appliance.capture.picture import Clutter, Picture
 
-_PICTURE_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".png", ".tif", ".tiff", ".bmp", ".dcm", ".dicom"}
+_PICTURE_SUFFIXES = {
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".png",
+    ".tif",
+    ".tiff",
+    ".bmp",
+    ".dcm",
+    ".dicom",
+    ".webp",
+    ".jp2",
+    ".j2k",
+}
 # Photographs that cannot be read: the operator must hear of these.
-_PICTURE_SUFFIXES |= {".heic", ".heif", ".webp", ".avif", ".jp2", ".jxl"}
+_PICTURE_SUFFIXES |= {".heic", ".heif", ".avif", ".jxl"}
 _PASSED_OVER = re.compile(
     r"[.~].*|.*\.(tmp|part|partial|filepart|crdownload)|thumbs\.db|dicomdir|\$recycle\.bin|@eadir|lost\+found"
     r"|system volume information",

@@ -1,43 +1,31 @@
 """Bytes to an upright photograph. The format is told by content, never by name."""
 
-import io
-import struct
-import warnings
+import re
 from pathlib import Path
 from typing import Literal
 
-import cv2
-import numpy as np
-import PIL.Image
-import simplejpeg
-from PIL import ExifTags
-
-from appliance.capture.picture import MAX_BYTES, BadFile, Picture, check_size, check_written, to_rgb
-from appliance.common.arrays import Image
+from appliance.capture.formats.jpeg import decode_jpeg
+from appliance.capture.formats.jpeg2000 import decode_jpeg2000
+from appliance.capture.names import Identity
+from appliance.capture.picture import MAX_BYTES, BadFile, Picture
 from appliance.protocol.vocabulary import Reason
 
-Format = Literal["JPEG", "PNG", "TIFF", "BMP", "DICOM"]
+Format = Literal["DICOM", "JPEG", "PNG", "TIFF", "BMP", "WebP", "JPEG 2000"]
 HEAD_BYTES = 132
-_MAGIC: dict[bytes, Format] = {
-    b"\xff\xd8\xff": "JPEG",
-    b"\x89PNG": "PNG",
-    b"II*\0": "TIFF",
-    b"MM\0*": "TIFF",
-    b"II+\0": "TIFF",
+_MAGIC: dict[Format, bytes] = {
+    # With no preamble, it opens on a low tag of group 2 or 8, and that tag's type or short length.
+    "DICOM": rb".{128}DICM|DICM|[\x02\x08]\0[\0-\x20]\0(UL|OB|UI|CS|DA|SH|[\0-\x40]\0\0\0)",
+    "JPEG": rb"\xff\xd8\0{0,64}\xff",
+    "PNG": rb"\x89PNG",
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "BMP": rb"BM....\0\0\0\0",
+    "WebP": rb"RIFF....WEBP",
+    "JPEG 2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
 }
-
-# The size is checked here, with a message that names the limit.
-PIL.Image.MAX_IMAGE_PIXELS = None
-warnings.filterwarnings("ignore", module=r"PIL\.|pydicom\.")  # theirs quote a file's tags, which name patients
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 
 def format_of(head: bytes) -> Format | None:
-    if head[128:132] == b"DICM":
-        return "DICOM"
-    if head[:2] == b"BM" and head[6:10] == bytes(4):
-        return "BMP"
-    return next((name for magic, name in _MAGIC.items() if head.startswith(magic)), None)
+    return next((kind for kind, magic in _MAGIC.items() if re.match(magic, head, re.DOTALL)), None)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -56,51 +44,40 @@ def decode(data: bytes, min_side: int | None = None) -> Picture:
     """With `min_side`, a JPEG is decoded at the smallest scale that keeps its shorter side that long."""
     kind = format_of(data[:HEAD_BYTES])
     if kind is None:
-        if len(data) < 10 or not any(data[:128]):
+        if len(data) < 12 or not any(data[12:128]):
             raise BadFile(Reason.INCOMPLETE, "It is empty, or starts with zeros.")
-        raise BadFile(Reason.UNSUPPORTED, "JPEG, PNG, TIFF, BMP and DICOM are read.")
-    if kind == "DICOM":
-        from appliance.capture.dicom import decode_dicom  # pydicom takes 0.2 s to import
-
-        return decode_dicom(data, min_side)
+        raise BadFile(Reason.UNSUPPORTED, "JPEG, PNG, TIFF, BMP, WebP, JPEG 2000 and DICOM are read.")
     try:
-        with PIL.Image.open(io.BytesIO(data), formats=[kind]) as header:
-            check_size(*header.size)
-            if kind != "JPEG":
-                return Picture(_decode_lossless(data, header))
-            pixels, scale = decode_jpeg(data, min_side)
-            return Picture(_upright(pixels, header.getexif().get(ExifTags.Base.Orientation, 1)), scale)
-    except (OSError, ValueError, SyntaxError, struct.error, cv2.error) as error:
+        return _decode(data, kind, min_side)
+    except (BadFile, ImportError, MemoryError):
+        raise
+    except Exception as error:  # the libraries raise many types on a cut file
         raise BadFile(Reason.DAMAGED, f"It does not decode as a whole {kind}.") from error
 
 
-def decode_jpeg(data: bytes, min_side: int | None) -> tuple[Image, float]:
-    """Strict, where OpenCV and Pillow would paint a missing part grey."""
-    height, width, _, _ = simplejpeg.decode_jpeg_header(data)
-    check_size(width, height)
-    side = min(min_side or height, height, width) if min_side else 0
-    pixels = simplejpeg.decode_jpeg(data, min_height=side, min_width=side, strict=True)
-    return pixels, len(pixels) / height
+def _decode(data: bytes, kind: Format, min_side: int | None) -> Picture:
+    """pydicom and Pillow are loaded by the first file that needs them: a clinic with JPEGs saves their memory."""
+    if kind == "JPEG":
+        return decode_jpeg(data, min_side)
+    if kind == "JPEG 2000":
+        return Picture(decode_jpeg2000(data))
+    if kind == "DICOM":
+        from appliance.capture.formats.dicom import decode_dicom
+
+        return decode_dicom(data, min_side)
+    from appliance.capture.formats.raster import decode_raster
+
+    return Picture(decode_raster(data, kind))
 
 
-def _decode_lossless(data: bytes, header: PIL.Image.Image) -> Image:
-    if header.format == "PNG":
-        header.verify()
-    # OpenCV keeps all 16 bits, and applies the EXIF or TIFF orientation itself.
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH)
-    if pixels is None:
-        raise ValueError("OpenCV refused it")
-    if header.format == "BMP":
-        check_written(pixels[::-1] if header.tile[0].args[-1] == -1 else pixels)  # type: ignore[attr-defined]
-    elif header.format == "TIFF" and header.info.get("compression") == "raw":
-        tags = header.tag_v2  # type: ignore[attr-defined]
-        stored = _upright(pixels, {6: 8, 8: 6}.get(turn := tags.get(ExifTags.Base.Orientation, 1), turn))
-        check_written(stored[..., 2] if tags.get(ExifTags.Base.PlanarConfiguration) == 2 else stored)
-    return to_rgb(pixels)
+def stated_identity(path: Path) -> Identity:
+    """What a file's tags say, without decoding its pixels. Nothing, for a file that is no sound DICOM."""
+    try:
+        with path.open("rb") as file:
+            if format_of(file.read(HEAD_BYTES)) != "DICOM":
+                return Identity()
+        from appliance.capture.formats.dicom_tags import identity_of, read_tags
 
-
-def _upright(pixels: Image, orientation: int) -> Image:
-    if orientation in (5, 6, 7, 8):
-        pixels = cv2.transpose(pixels)
-    flip = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}.get(orientation)
-    return pixels if flip is None else cv2.flip(pixels, flip)
+        return identity_of(read_tags(read_bytes(path)))
+    except Exception:  # screening reports what is wrong with it
+        return Identity()

@@ -1,28 +1,44 @@
 """The copy of a photograph that may leave the clinic."""
 
-from dataclasses import replace
-
 import cv2
 import simplejpeg
 
+from appliance.capture.backdrop import masks_of
+from appliance.capture.burned_text import text_boxes
 from appliance.capture.decode import decode
 from appliance.capture.orientation import righted
 from appliance.capture.picture import Picture
-from appliance.detectors.field import Field
+from appliance.capture.strips import without_strips
+from appliance.common.arrays import Image
+from appliance.detectors.field import Field, thumbnail_of
 from appliance.protocol.messages import MAX_IMAGE_BYTES
 
-_STRIP = 256
+_BAND = 256
 _RIM = 0.01  # of the radius, trimmed in case the fitted circle lies just outside the true one
+_SIDE = 600  # finer than screening looks, since a sliver of a banner does no harm there
 
 
 def deidentified(data: bytes, picture: Picture, outline: Field) -> bytes:
-    """A JPEG at full resolution, with no metadata and nothing outside the retina's circle."""
+    """A JPEG at full resolution that holds only retina: no metadata, no surroundings, and no text."""
+    field = _retina_only(picture.rgb, outline)
+    boxes = text_boxes(picture.rgb, field)
     rgb = righted(decode(data).rgb, picture.orientation) if picture.scale < 1 else picture.rgb.copy()
-    field = outline.scaled(1 / picture.scale)
-    for top in range(0, len(rgb), _STRIP):  # in strips, since a whole mask would add a third to the memory
-        strip = rgb[top : top + _STRIP]
-        shifted = replace(field, y=field.y - top, top=field.top - top, bottom=field.bottom - top)
-        strip[:] = cv2.copyTo(strip, shifted.mask(len(strip), strip.shape[1], _RIM))
+    field = field.scaled(1 / picture.scale)
+    for top in range(0, len(rgb), _BAND):  # in bands, since a whole mask would add a third to the memory
+        band = rgb[top : top + _BAND]
+        band[:] = cv2.copyTo(band, field.moved(0, -top).mask(len(band), band.shape[1], _RIM))
+    for box in boxes:
+        left, top, right, bottom = (max(0, round(edge / picture.scale)) for edge in box)
+        rgb[top:bottom, left:right] = 0  # not painted over: the doctor must see that something is hidden
     copies = (simplejpeg.encode_jpeg(rgb, quality=quality, colorsubsampling="420") for quality in (92, 70, 30))
     jpeg: bytes = next(copy for copy in copies if len(copy) <= MAX_IMAGE_BYTES)
     return jpeg
+
+
+def _retina_only(rgb: Image, outline: Field) -> Field:
+    thumbnail, step = thumbnail_of(rgb, _SIDE)
+    field = outline.scaled(1 / step)
+    masks = masks_of(thumbnail, field)
+    if cv2.countNonZero(masks.photographed) < 0.1 * field.diameter**2:  # too dark to tell retina from border
+        masks = masks._replace(photographed=~masks.lit | masks.photographed)
+    return without_strips(field, thumbnail, masks).scaled(step)

@@ -6,11 +6,10 @@ import ssl
 from collections.abc import Callable
 from pathlib import Path
 
-from pydicom.uid import DeflatedExplicitVRLittleEndian
-from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, evt
+from pynetdicom import AE, evt
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
-from appliance.capture.dicom import PHOTOGRAPH_CLASSES
+from appliance.capture.formats.dicom import PHOTOGRAPH_CLASSES, readable_syntaxes
 from appliance.capture.picture import MAX_BYTES
 from appliance.common.files import write_durably
 from appliance.config import Dicom
@@ -40,9 +39,7 @@ def start_receiver(settings: Dicom, inbox: Path, arrived: Callable[[Path], None]
     entity.maximum_associations = 4
     entity.add_supported_context(Verification)
     for kind in PHOTOGRAPH_CLASSES:
-        entity.add_supported_context(
-            kind, [syntax for syntax in ALL_TRANSFER_SYNTAXES if syntax != DeflatedExplicitVRLittleEndian]
-        )
+        entity.add_supported_context(kind, [*readable_syntaxes()])  # refused another, a camera falls back
     tls = None
     if settings.cert_file:
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)

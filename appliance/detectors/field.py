@@ -1,5 +1,6 @@
 """Finds the camera's field, the lit circle that holds the retina, on any frame."""
 
+import math
 from dataclasses import astuple, dataclass
 
 import cv2
@@ -15,7 +16,7 @@ _ASPECT = (0.66, 1.5)  # exports that squeeze the frame to a square leave an ell
 
 @dataclass(frozen=True)
 class Field:
-    """An upright ellipse, less what the camera cut off above `top` and below `bottom`.
+    """An upright ellipse, less what the camera cut off above `top` and below `bottom`, or a strip at its sides.
 
     Pixel (0, 0) covers the square from 0 to 1 on both axes.
     """
@@ -26,6 +27,8 @@ class Field:
     radius_y: float
     top: float
     bottom: float
+    left: float = -math.inf
+    right: float = math.inf
 
     @property
     def diameter(self) -> float:
@@ -35,8 +38,18 @@ class Field:
     def inscribed(cls, side: int, top: float, bottom: float) -> "Field":
         return cls(side / 2, side / 2, side / 2, side / 2, top, bottom)
 
+    @classmethod
+    def across(cls, height: int, width: int) -> "Field":
+        """For a frame that shows no rim."""
+        radius = max(height, width) / 2
+        return cls(width / 2, height / 2, radius, radius, 0, height)
+
     def scaled(self, factor: float) -> "Field":
         return Field(*(value * factor for value in astuple(self)))
+
+    def moved(self, across: float, down: float) -> "Field":
+        shifts = (across, down, 0, 0, down, down, across, across)
+        return Field(*(value + shift for value, shift in zip(astuple(self), shifts, strict=True)))
 
     def mask(self, height: int, width: int, margin: float = 0.0) -> Image:
         """255 inside the field; `margin` trims that share of the radius from every edge."""
@@ -46,23 +59,30 @@ class Field:
         trim = margin * self.radius_y
         mask[: max(0, round(self.top + trim))] = 0
         mask[max(0, round(self.bottom - trim)) :] = 0
+        mask[:, : round(np.clip(self.left + trim, 0, width))] = 0
+        mask[:, round(np.clip(self.right - trim, 0, width)) :] = 0
         return mask
+
+
+def thumbnail_of(image: Image, side: int = _SIDE) -> tuple[Image, int]:
+    """The middle pixel of each square of the frame, and those squares' side."""
+    step = max(1, max(image.shape[:2]) // side)
+    rows = np.ascontiguousarray(image[step // 2 :: step])
+    return rows.take(range(step // 2, image.shape[1], step), axis=1), step
 
 
 def find_field(image: Image) -> Field:
     """The field of an RGB frame. A frame with no border gets the circle across its longer side."""
     height, width = image.shape[:2]
-    step = max(1, max(height, width) // _SIDE)
-    thumbnail = np.ascontiguousarray(image[step // 2 :: step, step // 2 :: step])
+    thumbnail, step = thumbnail_of(image)
     outline = _outline(thumbnail) if min(thumbnail.shape[:2]) >= 8 else None
     if outline is not None:
         inside = ((outline > 2) & (outline < np.array(thumbnail.shape[1::-1]) - 2)).all(axis=1)
-        ellipse = _fit_ellipse(outline[inside], outline)
+        ellipse = fit_ellipse(outline[inside], outline)
         if ellipse is not None:
             top, bottom = outline[:, 1].min() - 0.5, outline[:, 1].max() + 0.5
             return Field(*map(float, (*ellipse, top, bottom))).scaled(step)
-    radius = max(height, width) / 2
-    return Field(width / 2, height / 2, radius, radius, 0, height)
+    return Field.across(height, width)
 
 
 def _outline(thumbnail: Image) -> Floats | None:
@@ -82,7 +102,7 @@ def _outline(thumbnail: Image) -> Floats | None:
     return max(contours, key=cv2.contourArea)[:, 0].astype(np.float64) + 0.5
 
 
-def _fit_ellipse(edge: Floats, outline: Floats) -> Floats | None:
+def fit_ellipse(edge: Floats, outline: Floats) -> Floats | None:
     """RANSAC, since a shadow, a notch or a cut takes much of the outline off the true edge."""
     if len(edge) < 24:
         return None
@@ -121,6 +141,6 @@ def _solve(points: Floats, circle: bool) -> Floats:
 def _distances(ellipses: Floats, points: Floats) -> Floats:
     """Approximate distance of each point from each ellipse; positive outside."""
     x, y, radius_x, radius_y = ellipses.T[..., None]
-    reach = np.hypot((points[:, 0] - x) / radius_x, (points[:, 1] - y) / radius_y)
+    reach = np.sqrt(((points[:, 0] - x) / radius_x) ** 2 + ((points[:, 1] - y) / radius_y) ** 2)
     distances: Floats = (reach - 1) * (radius_x + radius_y) / 2
     return distances

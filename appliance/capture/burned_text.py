@@ -1,0 +1,108 @@
+"""Finds lines of text that were burned in over the retina, in any script, without reading them.
+
+Exudates are bright and crisp too, and can lie in a row. But they are not all of one ink, they do not stand on a
+line, and they are blots where letters are strokes.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from appliance.common.arrays import Image
+from appliance.detectors.field import Field
+
+Box = tuple[float, float, float, float]  # left, top, right, bottom
+_WIDEST = 2000  # pixels across the retina at which to look
+_LEVELS = (40, 70, 110)  # differences from the background; a higher one parts text from a vessel that it crosses
+_GAPS = (0.006, 0.016, 0.04)  # between letters, as shares of the diameter, for small, middling and large text
+_TALLEST = 0.1
+_SHORTEST = 6  # pixels; smaller text cannot be read
+
+
+class _Line(NamedTuple):
+    strokes: int  # that a row crosses
+    density: float  # strokes in a piece, which is as wide as the line is tall
+    sharpness: float  # the steepest step in two pixels, as a share of the contrast
+    ink_spread: float  # of the pieces' contrasts, as a share of it
+    upright: float  # upright edges against level ones
+    aligned: float  # the share of the pieces that reach the line's top and foot
+    contrast: float
+    fill: float
+
+
+def text_boxes(rgb: Image, field: Field) -> list[Box]:
+    shrink = int(field.diameter // _WIDEST) + 1
+    if shrink > 1 and min(rgb.shape[:2]) > shrink:
+        rgb, field = (
+            cv2.resize(rgb, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA),
+            field.scaled(1 / shrink),
+        )
+    ink = _contrast(rgb, field)
+    boxes = list(_lines(rgb, ink, field.diameter))
+    boxes += [(b, a, d, c) for a, b, c, d in _lines(cv2.transpose(rgb), cv2.transpose(ink), field.diameter)]
+    return [(a * shrink, b * shrink, c * shrink, d * shrink) for a, b, c, d in boxes]
+
+
+def _contrast(rgb: Image, field: Field) -> Image:
+    """How far each pixel of the field is from the retina around it, in the channel where it is farthest."""
+    height, width = rgb.shape[:2]
+    size = (max(1, round(width * 160 / field.diameter)), max(1, round(height * 160 / field.diameter)))
+    background = cv2.resize(cv2.medianBlur(cv2.resize(rgb, size, interpolation=cv2.INTER_NEAREST), 15), (width, height))
+    red, green, blue = cv2.split(cv2.absdiff(rgb, background, background))
+    return cv2.max(cv2.max(red, green), blue) & field.mask(height, width, 0.015)
+
+
+def _lines(rgb: Image, ink: Image, diameter: float) -> Iterator[Box]:
+    for level in _LEVELS:
+        mask = cv2.threshold(ink, level, 255, cv2.THRESH_BINARY)[1]
+        for gap in _GAPS:
+            joined = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((1, int(gap * diameter) | 1), np.uint8))
+            for contour in cv2.findContours(joined, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+                left, top, width, height = cv2.boundingRect(contour)
+                if _SHORTEST <= height < _TALLEST * diameter and width > 1.3 * height:
+                    place = np.s_[max(0, top - 2) : top + height + 2, max(0, left - 2) : left + width + 2]
+                    if _is_text(_measure(rgb[place], ink[place], mask[place] > 0, height)):
+                        yield left - height, top - 0.4 * height, left + width + height, top + 1.4 * height
+
+
+def _measure(rgb: Image, ink: Image, mask: Image, height: int) -> _Line | None:
+    strokes = np.sort((mask[:, 1:] & ~mask[:, :-1]).sum(axis=1))[-1 - height // 4]
+    if strokes < 4:
+        return None
+    values = ink.astype(np.float32)
+    pieces = np.array_split(np.arange(mask.shape[1]), max(3, round(mask.shape[1] / height)))
+    pieces = [np.s_[:, piece[0] : piece[-1] + 1] for piece in pieces if mask[:, piece].sum() > height / 2]
+    if len(pieces) < 3:
+        return None
+    peaks = np.array([values[piece].max() for piece in pieces])
+    contrast = np.median(peaks)
+    across, down = (np.abs(cv2.Sobel(values, cv2.CV_32F, *order, ksize=1)) for order in ((1, 0), (0, 1)))
+    sharpness = np.median([across[piece].max() for piece in pieces]) / contrast
+    core = values > 0.5 * contrast
+    rows = np.array([core[piece].any(axis=1) for piece in pieces])
+    ends = (rows.argmax(axis=1), rows[:, ::-1].argmax(axis=1))
+    aligned = sum((np.abs(end - np.median(end)) <= 0.5 + height / 20).mean() for end in ends) / 2
+    return _Line(
+        strokes,
+        strokes / len(pieces),
+        sharpness,
+        np.median(np.abs(peaks - contrast)) / contrast,
+        across.sum() / (down.sum() + 1),
+        aligned,
+        contrast,
+        core.mean(),
+    )
+
+
+def _is_text(line: _Line | None) -> bool:
+    """The fainter or shorter a line, the more regular it must be."""
+    if not line or line.sharpness < 0.62 or line.density < 1.1 or line.upright < 0.85 or line.fill > 0.55:
+        return False
+    return line.aligned > 0.62 and (
+        line.contrast > 155
+        or line.strokes >= 14
+        or (line.strokes >= 8 and line.aligned > 0.8 and line.ink_spread < 0.06)
+        or (line.contrast > 100 and line.strokes >= 6 and line.aligned > 0.75 and line.ink_spread < 0.04)
+    )
