@@ -11,6 +11,7 @@ from appliance.protocol.messages import DeviceName, Id
 from appliance.protocol.vocabulary import FINDING_NAMES, LESION_COLOURS
 from hub import log
 from hub import tables as t
+from hub.accounts import User
 from hub.database import Database
 from hub.doctor import grading, notices, pictures, requests, screen, search, worklist
 from hub.doctor.entry import Entry, NotSaved
@@ -22,6 +23,15 @@ router = APIRouter()
 _PAGE, _RECENT = 30, 5
 _VISIT = "/cases/{device}/{visit}"  # a photograph with no visit goes by its own id
 Token = Annotated[str, Body(embed=True, pattern=r"^[0-9a-f]{16}$")]
+
+
+class Save(Entry):
+    onward: bool = False  # to the next visit; after a correction the page stays
+    skipped: tuple[Id, ...] = ()
+
+
+def _address(key: tuple[str, str] | None) -> str:
+    return "/cases/{}/{}".format(*key) if key else "/worklist"
 
 
 def _wording(database: Database) -> dict[str, Any]:
@@ -37,8 +47,7 @@ def show_worklist(user: Doctor, database: Db) -> Response:
 
 @router.post("/worklist/next")
 def hand_out(user: Doctor, database: Db, skipped: Annotated[list[Id], Form(default_factory=list)]) -> Response:
-    given = worklist.hand_out(database, user.name, skipped)
-    return RedirectResponse("/cases/{}/{}".format(*given) if given else "/worklist", 303)
+    return RedirectResponse(_address(worklist.hand_out(database, user.name, skipped)), 303)
 
 
 @router.post("/notices/{n}")
@@ -62,13 +71,12 @@ def by_photograph(verdict: Id, user: Doctor, database: Db) -> Response:
     """A link that holds when the clinic moves the photograph to another visit."""
     if not (row := database.one(select(t.verdicts.c.device, t.verdicts.c.visit).where(t.verdicts.c.id == verdict))):
         raise HTTPException(404, "There is no such photograph.")
-    return RedirectResponse(f"/cases/{row.device}/{row.visit or verdict}", 303)
+    return RedirectResponse(_address((row.device, row.visit or verdict)), 303)
 
 
-@router.get(_VISIT)
-def show(device: DeviceName, visit: Id, user: Doctor, database: Db) -> Response:
+def _page(database: Database, user: User, device: str, visit: str) -> Response | None:
     if not (shown := screen.gather(database, device, visit)):
-        raise HTTPException(404, "There is no such visit. The clinic may have moved or withdrawn its photographs.")
+        return None
     log.record(database, user.name, "opened", visit)
     return render(
         "doctor/case.html",
@@ -83,14 +91,26 @@ def show(device: DeviceName, visit: Id, user: Doctor, database: Db) -> Response:
     )
 
 
+@router.get(_VISIT)
+def show(device: DeviceName, visit: Id, user: Doctor, database: Db) -> Response:
+    if page := _page(database, user, device, visit):
+        return page
+    raise HTTPException(404, "There is no such visit. The clinic may have moved or withdrawn its photographs.")
+
+
 @router.post(_VISIT)
-def save(device: DeviceName, visit: Id, user: Doctor, database: Db, entry: Entry) -> Response:
+def save(device: DeviceName, visit: Id, user: Doctor, database: Db, entry: Save) -> Response:
+    """The answer carries the page that follows, which spares a slow line two round trips."""
     if entry.doctor != user.name:
         raise HTTPException(403, f"This entry is by {entry.doctor}, but {user.name} is logged in.")
     try:
-        return JSONResponse(vars(grading.save(database, device, visit, entry)))
+        saved = grading.save(database, device, visit, entry)
     except NotSaved as refusal:
         return JSONResponse({"detail": str(refusal), "doubt": refusal.doubt and vars(refusal.doubt)}, 409)
+    key = worklist.hand_out(database, user.name, entry.skipped) if entry.onward else (device, visit)
+    page = _page(database, user, *key) if key else None
+    following = {"url": _address(key if page else None), "text": bytes(page.body).decode() if page else ""}
+    return JSONResponse(vars(saved) | {"next": following})
 
 
 @router.post(f"{_VISIT}/reveal")

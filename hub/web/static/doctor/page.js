@@ -8,11 +8,11 @@ import { Visit } from "./visit.js";
 const $ = (id) => document.getElementById(id);
 const RETRY_MS = 3000;
 const RENEW_MS = 30_000;
-const skipped = [];
+let skipped = [];
 let visit, renewed;
 let unsent = null; // the timer of a save that has not gone through
 
-const parse = (answer) => new DOMParser().parseFromString(answer.text, "text/html");
+const parse = (text) => new DOMParser().parseFromString(text, "text/html");
 const draftKey = () => `draft ${doctor} ${visit.url}`;
 
 function say(text = "", tone = "hint") {
@@ -37,7 +37,7 @@ async function fetchPage(url, options) {
 
 async function post(url) {
   const answer = await fetchPage(url, { method: "POST" });
-  return answer && parse(answer);
+  return answer && parse(answer.text);
 }
 
 function mount(form) {
@@ -65,7 +65,7 @@ function mount(form) {
     else if (draftKey() in sessionStorage || !$("message").textContent) say(left); // a second Enter leaves "Saved" standing
     if (left !== null) document.activeElement.blur();
   };
-  $("skip").onclick = () => leave(() => (skipped.push(visit.data.id), next()));
+  $("skip").onclick = () => leave(skip);
   $("previous")?.addEventListener("click", (event) => (event.preventDefault(), leave(() => open($("previous").href))));
   for (const button of form.querySelectorAll(".request")) {
     button.onclick = async () => {
@@ -74,35 +74,35 @@ function mount(form) {
     };
   }
   visit.loaded.then(async () => {
+    await new Promise((drawn) => setTimeout(drawn, 100)); // this visit is drawn before any work on the next
     if (own === visit) await preload(own.data.preload.split(" ").filter(Boolean));
     if (own === visit) for (const eye of own.eyes) eye.viewer.sharpen();
   });
 }
 
-// Returns whether it worked. `saved` is what to say once the new visit is up.
-async function open(url, { body, saved, push = true } = {}) {
-  visit.form.inert = true;
-  const answer = await fetchPage(url, { body });
-  visit.form.inert = false;
-  if (!answer) return false;
-  const page = parse(answer);
+function swapIn({ url, text }, message = []) {
+  const page = parse(text);
   const form = page.getElementById("case");
-  if (!form) {
-    visit.form.inert = true;
-    location.assign(answer.url);
-    return true;
-  }
-  if (push && answer.url !== location.href) history.pushState(null, "", answer.url);
+  visit.form.inert = true;
+  if (!form) return location.assign(url); // the worklist, when nothing is left
+  if (new URL(url, location).href !== location.href) history.pushState(null, "", url);
   document.title = page.title;
   visit.close();
   visit.form.replaceWith(form);
-  say(...(saved ?? []));
+  say(...message);
   mount(form);
-  return true;
 }
 
-function next(saved) {
-  return open("/worklist/next", { body: new URLSearchParams(skipped.slice(-200).map((id) => ["skipped", id])), saved });
+async function open(url, body) {
+  visit.form.inert = true;
+  const answer = await fetchPage(url, { body });
+  visit.form.inert = false;
+  if (answer) swapIn(answer);
+}
+
+function skip() {
+  skipped = [...skipped.slice(-200), visit.data.id];
+  open("/worklist/next", new URLSearchParams(skipped.map((id) => ["skipped", id])));
 }
 
 function leave(go) {
@@ -127,7 +127,7 @@ async function save(entry) {
   if (!retrying) say("Saving…");
   let answer;
   try {
-    answer = await ask(visit.url, { body: { ...entry, doctor } }, () => say("Not saved: log in again.", "alarm"));
+    answer = await ask(visit.url, { body: { ...entry, doctor, skipped, onward: Boolean(visit.data.waiting) } }, () => say("Not saved: log in again.", "alarm"));
   } catch (error) {
     const again = error instanceof LineDown;
     say(`Not saved. ${error.message} ${again ? "Your entry stays here, and is sent as soon as it does." : "Save again to log in."}`, "alarm");
@@ -137,17 +137,13 @@ async function save(entry) {
     visit.form.inert = false;
   }
   unsent = null;
-  const { detail, doubt, summary, warning } = answer.json();
-  if (answer.ok) return moveOn([`Saved ${summary}. ${warning ?? ""}`, warning ? "alarm" : "saved"]);
+  const { detail, doubt, summary, warning, next } = answer.json();
+  if (answer.ok) {
+    sessionStorage.removeItem(draftKey());
+    return swapIn(next, [`Saved ${summary}. ${warning ?? ""}`, warning ? "alarm" : "saved"]);
+  }
   say(`Not saved. ${detail}`, "alarm");
   if (doubt && (await insists(doubt))) save({ ...entry, ...doubt.fields });
-}
-
-async function moveOn(saved) {
-  sessionStorage.removeItem(draftKey());
-  const correction = !visit.data.waiting;
-  if (await (correction ? open(visit.url, { saved }) : next(saved))) return;
-  say(`${saved[0]} The next visit did not load: press Skip to try again.`, "alarm");
 }
 
 // The visit stays this doctor's while they work on it, and is free the moment that they leave.
@@ -159,7 +155,7 @@ function renew() {
 for (const activity of ["pointermove", "pointerdown", "keydown", "wheel"]) addEventListener(activity, renew, true);
 addEventListener("pagehide", () => mention("/worklist/leave", { token: visit.data.token }));
 addEventListener("pageshow", (event) => event.persisted && location.reload());
-addEventListener("popstate", () => open(location.href, { push: false }));
+addEventListener("popstate", () => open(location.href));
 addEventListener("beforeunload", (event) => unsent && event.preventDefault());
 addEventListener("resize", () => visit.draw());
 $("message").onclick = () => unsent || say();

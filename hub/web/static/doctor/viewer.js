@@ -1,17 +1,23 @@
 // One frame that shows a photograph: a preview first, then the full picture. Panzoom does the zooming and dragging.
 const SAMPLE = 64;
-const preloaded = new Map(); // in memory only, so that no photograph reaches the browser's disk
+const previews = new Map(); // in memory only, so that no photograph reaches the browser's disk
 
+// Gives the image at once, and with it a promise of whether it arrives.
 function fetchPicture(id, size) {
   const image = Object.assign(new Image(), { src: `/photographs/${id}/${size}`, alt: "The retina", draggable: false });
   image.dataset.size = size;
-  return image;
+  return [image, new Promise((done) => ((image.onload = () => done(true)), (image.onerror = () => done(false))))];
+}
+
+async function fetchPreview(id) {
+  const [image, arrives] = fetchPicture(id, "preview");
+  return (await arrives) ? { image, shape: measure(image) } : null;
 }
 
 export function preload(ids) {
-  for (const id of preloaded.keys()) if (!ids.includes(id)) preloaded.delete(id);
-  for (const id of ids) if (!preloaded.has(id)) preloaded.set(id, fetchPicture(id, "preview"));
-  return Promise.allSettled(ids.map((id) => preloaded.get(id).decode().catch(() => preloaded.delete(id))));
+  for (const id of previews.keys()) if (!ids.includes(id)) previews.delete(id);
+  for (const id of ids) if (!previews.has(id)) previews.set(id, fetchPreview(id));
+  return Promise.all(previews.values());
 }
 
 // Where the retina lies, as shares of the picture, and the range of its green, which cameras leave dark.
@@ -32,7 +38,7 @@ function measure(image) {
 }
 
 export class Viewer {
-  #images = new Map();
+  #previews = new Map();
   #full = null;
 
   constructor(frame) {
@@ -68,21 +74,22 @@ export class Viewer {
     this.id = id;
     this.photo.querySelector("img")?.remove(); // the old picture never stands under the new label
     this.state = "loading";
-    const image = this.#images.get(id) ?? preloaded.get(id) ?? fetchPicture(id, "preview");
-    preloaded.delete(id);
-    const arrived = await image.decode().then(() => true, () => false);
+    const preview = this.#previews.get(id) ?? (await previews.get(id)) ?? (await fetchPreview(id));
     if (this.id !== id) return;
-    if (arrived) this.#place(image);
-    else this.state = "failed";
+    if (!preview) return void (this.state = "failed");
+    this.#previews.set(id, preview);
+    previews.delete(id); // an image can be in one frame only
+    this.#arrange(preview);
+    this.#place(preview.image);
     this.fit();
   }
 
   async sharpen() {
     if (this.state !== "preview") return;
-    const image = (this.#full = fetchPicture(this.id, "full"));
+    const [image, arrives] = fetchPicture(this.id, "full");
+    this.#full = image;
     this.state = "sharpening";
-    // Not decode(), which refuses a very large picture that the browser can still draw.
-    const arrived = await new Promise((done) => ((image.onload = () => done(true)), (image.onerror = () => done(false))));
+    const arrived = await arrives;
     if (this.#full !== image) return;
     this.#full = null;
     if (arrived) this.#place(image);
@@ -95,19 +102,15 @@ export class Viewer {
   }
 
   #place(image) {
-    if (image.dataset.size === "preview") {
-      this.#images.set(this.id, image);
-      this.#arrange(image);
-    }
     this.photo.querySelector("img")?.remove();
     this.photo.prepend(image);
     this.state = image.dataset.size;
   }
 
-  #arrange(image) {
-    const { across: [left, right], down: [top, bottom], green: [low, high] } = measure(image);
-    const shape = { aspect: image.naturalWidth / image.naturalHeight, x: (left + right) / 2, y: (top + bottom) / 2, width: right - left, height: bottom - top };
-    for (const [name, value] of Object.entries(shape)) this.photo.style.setProperty(`--${name}`, value);
+  #arrange({ image, shape }) {
+    const { across: [left, right], down: [top, bottom], green: [low, high] } = shape;
+    const box = { aspect: image.naturalWidth / image.naturalHeight, x: (left + right) / 2, y: (top + bottom) / 2, width: right - left, height: bottom - top };
+    for (const [name, value] of Object.entries(box)) this.photo.style.setProperty(`--${name}`, value);
     const gain = 0.8 / Math.max(high - low, 0.2);
     this.frame.querySelector("feColorMatrix").setAttribute("values", `0 ${gain} 0 0 ${0.1 - gain * low} `.repeat(3) + "0 0 0 1 0");
   }
