@@ -29,7 +29,7 @@ def _grade(review: Review) -> int | None:
     urgent = OtherFinding.DETACHMENT in review.findings if review.urgent is None else review.urgent
     if urgent:
         return max(review.grade or 0, _URGENT_GRADE)
-    if review.findings:
+    if review.findings or (review.oedema and review.grade is None):  # there, oedema is urgent only beside a grade
         return max(review.grade or 0, REFERABLE_GRADE)
     if review.retake and not review.referable:
         return None  # ungradable, which clears nobody

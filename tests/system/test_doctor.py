@@ -369,3 +369,29 @@ def test_the_photographs_of_an_automatic_referral_are_asked_for_and_graded(hub, 
         upload(hub.database, an_id(f"a {eye}"))
         one.start().shows(visit).press(keys).has_finished()
     assert hub.query("SELECT grade, saw_model FROM grades ORDER BY n") == [(2, True), (3, True)]
+
+
+def test_a_glaucoma_suspect_ends_with_a_referral_letter_that_gives_the_reason(rig, hub, desk, data):
+    box = hub.appliance(
+        "clinic-b", camera={"naming": "patient-eye"}, page={"enabled": True}, hub={"send": "everything"}
+    )
+    rig.stack.callback(box.start().kill)
+    for source, eye in (("01_g.jpg", "right"), ("02_g.jpg", "left")):
+        shutil.copy(data / "hrf/images" / source, box.camera / f"7_{eye}.jpg")
+    until(lambda: hub.count("cases WHERE has_image") == 2)
+    visit, note = box.visit()["id"], "Glaucomatous disc, refer. " + "The rim is thin above and below. " * 10 + "End."
+    one = desk().start().shows(visit).press("0 Enter 0")
+    page = one.page
+    page.fill("textarea", note)
+    one.press("Enter").page.click("text=Go back")
+    for finding in page.get_by_label("Suspected glaucoma").all():
+        finding.check()
+    page.click("#save")
+    one.has_finished()
+
+    until(lambda: box.visit()["reason"] == "other_finding")
+    page.goto(f"http://127.0.0.1:{box.port}/todo")
+    expect(page.locator("li.task")).to_contain_text("Suspected glaucoma")
+    page.goto(f"http://127.0.0.1:{box.port}/visits/{visit}/letter")
+    for words in ("Reason: Suspected glaucoma", "To be seen by", note):
+        expect(page.locator("main")).to_contain_text(words)

@@ -8,8 +8,8 @@ import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from appliance.screening.bundle import SHIPPED, Bundle
-from appliance.store.patients import patient_pseudonym
 from appliance.store.database import Store
+from appliance.store.patients import patient_pseudonym
 from export import signing
 from export.public_data import graded_photos
 from hub.doctor import grading

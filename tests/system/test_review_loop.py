@@ -1,90 +1,133 @@
+"""From a real appliance to the doctor, and back to the operator's to-do list and the patient's letter."""
+
+import itertools
+import json
+import subprocess
+import sys
+
 import httpx
+import pytest
 from playwright.sync_api import expect
 
+from appliance.cases.visits import Shot
 from deploy.synthetic import jpeg
-from tests.support.pictures import dicom, photograph
-from tests.support.processes import Appliance, Hub, free_port, listening, until
+from hub import accounts
+from hub.doctor import stand_in
+from tests.support.doctor import Desk
+from tests.support.pictures import photograph
+from tests.support.processes import Hub, listening, until
+from tests.support.records import PASSWORD, review, verdict
+from tests.support.release import unpack_release
+
+_AS_RELEASED = """
+import json, sys
+from appliance.messages import Review, Verdict
+from appliance.visits import Shot, summarise
+for line in sys.stdin:
+    verdict, review = json.loads(line)
+    shot = Shot(Verdict.model_validate(verdict), Review.model_validate(review))
+    print(json.dumps([shot.result(False), summarise([shot], False, True)["urgent"]]))
+"""
 
 
-def test_a_disputed_capture_reaches_a_doctor_and_the_grade_changes_the_visit(rig, page, disputed):
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    return unpack_release(tmp_path_factory.mktemp("release"))
+
+
+def test_the_doctor_gets_both_eyes_and_any_visit_on_request_and_the_clinic_gets_each_answer(rig, page, disputed):
     hub = Hub(rig, mosquitto=True)
-    password = hub.command("user", "add", "doctor").stdout.split()[-1]
-    box = hub.appliance(camera={"naming": "patient-eye"}, page={"enabled": True}, hub={"audit_share": 1}).start()
+    accounts.set_user(hub.database, "doctor", PASSWORD)
+    box = hub.appliance(camera={"naming": "patient-eye"}, page={"enabled": True}).start()
     (box.camera / "7_left.jpg").write_bytes(jpeg(disputed))
-    (box.camera / "7_right.jpg").write_bytes(photograph(right=True))
-    box.wait_for(2)
-    assert box.visit()["outcome"] == "review"
+    (box.camera / "7_right.jpg").write_bytes(photograph(1, right=True))
+    until(lambda: box.visit().get("photographs") == 2)
+    visit = box.visit()["id"]
 
     hub.start()
-    until(lambda: hub.count("cases WHERE has_image") == 2)
-    page.goto(hub.url)
-    page.fill("[name=name]", "doctor")
-    page.fill("[name=password]", password)
-    page.keyboard.press("Enter")
-    with page.expect_request(
-        lambda request: request.url.endswith(hub.query("SELECT id FROM cases WHERE why = 'audit'")[0][0] + "/image")
-    ):
-        page.click("#start")  # and the next case is preloaded
-    expect(page.locator("aside h1")).to_contain_text("Left eye")
-    expect(page.locator("#opinion")).to_have_count(0)
-    fitted = page.locator("#photo").bounding_box()["width"]
-    for key in "+rf":
-        page.keyboard.press(key)
-        if key == "+":
-            assert page.locator("#photo").bounding_box()["width"] > 1.4 * fitted
-    expect(page.locator("#photo")).to_have_class("red-free")
-    expect(page.locator("#comparing")).to_contain_text("right eye")
-    page.keyboard.type("f2on<i>2 blots</i>")
-    page.wait_for_load_state("networkidle")
-    page.keyboard.press("Enter")
+    until(lambda: hub.query("SELECT why FROM cases WHERE has_image ORDER BY why") == [("disputed",), ("fellow",)])
+    desk = Desk(page, hub.url, "doctor").start().shows(visit).press("0 Enter 1")
+    page.get_by_label("Screen again").select_option("In 3 months")
+    page.fill("textarea", "<i>2 blots</i>")
+    desk.press("Enter").has_finished()
+    until(lambda: box.visit()["outcome"] == "routine")
+    page.goto(f"http://127.0.0.1:{box.port}/todo")
+    expect(page.locator("li.task")).to_contain_text("<i>2 blots</i>")
+    page.goto(f"http://127.0.0.1:{box.port}/visits/{visit}/letter")
+    expect(page.locator("main")).to_contain_text("The doctor asks for an early screening.")
 
-    expect(page.locator("aside h1")).to_contain_text("Right eye", timeout=60_000)
-    page.wait_for_load_state("networkidle")
-    page.keyboard.press("l")
-    expect(page.locator("#opinion")).to_contain_text("Routine", timeout=60_000)
-    page.keyboard.press("0")
-    page.keyboard.press("Enter")
-    expect(page.locator("h1")).to_have_text("Nothing to grade", timeout=60_000)
-    assert hub.query("SELECT grade, oedema, saw_model FROM grades ORDER BY n") == [(2, True, False), (0, False, True)]
+    desk.open(visit).page.get_by_label("New photographs, left eye").check()
+    desk.press("Enter").says("Saved")
+    until(lambda: box.visit()["reason"] == "doctor_retake")
 
+    (box.camera / "8_left.jpg").write_bytes(photograph(2, diseased=True))
     until(lambda: box.visit()["outcome"] == "refer")
-    until(lambda: hub.count("""visits WHERE body LIKE '%"reason":"doctor"%'""") == 1)
-    page.goto(f"http://127.0.0.1:{box.port}")
-    expect(page.locator("#answers")).to_contain_text("<i>2 blots</i>")
-    expect(page.locator("#link")).to_have_text("Hub reachable")
+    referred = box.visit()["id"]
+    until(lambda: hub.count("results WHERE outcome = 'refer'") == 1)
+    assert hub.count("cases") == 2
+    box.stop()
+    desk.open(referred).page.click("text=Ask for the photograph at the clinic")
+    expect(page.locator(".empty")).to_contain_text("when the clinic is next online")
+    box.start()
+    until(lambda: hub.count("cases WHERE has_image AND why = 'requested'") == 1)
+    desk.start().shows(referred).page.get_by_label("Urgency").select_option("Not urgent")
+    desk.grade("left", 3).click()
+    desk.press("Enter").has_finished()
+    until(lambda: (box.visit()["reason"], box.visit()["urgent"]) == ("doctor", False))
 
 
-def test_the_operators_page_is_live_and_keeps_markup_in_a_name_as_text(rig, page, healthy):
-    box = Appliance(rig, f"mqtt://127.0.0.1:{free_port()}", page={"enabled": True}).start()
+def test_a_released_appliance_refers_for_another_reason_and_learns_which_when_upgraded(rig, page, released):
+    hub = Hub(rig).start()
+    accounts.set_user(hub.database, "doctor", PASSWORD)
+    box = hub.appliance(camera={"naming": "patient-eye"}, page={"enabled": True}, hub={"send": "everything"})
+    command = [sys.executable, "-c", "from appliance.cli import app; app()", "run", "--config", box.config]
+    box.spawn(*command, PYTHONPATH=str(released))
     until(lambda: listening(box.port))
-    page.goto(f"http://127.0.0.1:{box.port}")
-    expect(page.locator("h1")).to_have_text("Ready. Take a photograph.")
-    name = "<img src=x onerror=alert(1)>"
-    (box.camera / "a.dcm").write_bytes(dicom(healthy, PatientName=name, PatientID="7"))
-    expect(page.locator("#outcome")).to_have_text("✓ Routine", timeout=60_000)
-    expect(page.locator("#visit")).to_contain_text(name)
-    expect(page.locator("#visit")).to_contain_text("Photograph the right eye")
-    expect(page.locator(".last img")).to_have_js_property("naturalWidth", 1100, timeout=60_000)
+    for number, eye in enumerate(("left", "right")):
+        (box.camera / f"7_{eye}.jpg").write_bytes(photograph(number, right=eye == "right"))
+    until(lambda: hub.count("cases WHERE has_image") == 2)
+    visit = box.visit()["id"]
+    assert box.visit()["outcome"] == "routine"
 
-    (box.camera / "b.dcm").write_bytes(dicom(healthy[:, ::-1] // 12, PatientName=name, PatientID="7"))
-    expect(page.locator(".result")).to_contain_text("Too dark", timeout=60_000)
-    page.click("text=No more photographs")
-    expect(page.locator("#visit")).to_contain_text("Refer to an eye doctor", timeout=60_000)
-    page.click("text=Print the result")
-    expect(page.locator("main")).to_contain_text(name)
-    assert b"/Count 1\n" in page.pdf(format="A4")
+    desk = Desk(page, hub.url, "doctor").start().shows(visit).press("0 Enter 0")
+    page.get_by_label("Suspected glaucoma, left eye").check()
+    desk.press("Enter").has_finished()
+    expect(page.locator(".notice")).to_contain_text("could not be told: suspected glaucoma")
+    until(lambda: box.visit()["outcome"] == "refer")
+    assert "Suspected glaucoma" in httpx.get(f"http://127.0.0.1:{box.port}/print/{visit}").text
+    expect(desk.open(visit).page.locator("#delivery")).to_contain_text("telephone the clinic")
 
-    page.go_back()
-    assert page.request.get(page.url, headers={"Host": "rebound.example"}).status == 400
-    box.kill()
-    expect(page.locator("#offline")).to_be_visible(timeout=60_000)
+    box.stop()
+    box.start()
+    until(lambda: box.visit()["reason"] == "other_finding" and listening(box.port))
+    page.goto(f"http://127.0.0.1:{box.port}/visits/{visit}/letter")
+    expect(page.locator("main")).to_contain_text("Reason: Suspected glaucoma")
+    expect(page.locator("main")).not_to_contain_text("Moderate")
+    until(lambda: hub.count("orders WHERE state != 'done'") == 0)
+    expect(desk.open(visit).page.locator("#delivery")).to_have_text("The clinic has this grade.")
 
 
-def test_with_a_password_the_operators_page_needs_it(rig):
-    box = Appliance(rig, f"mqtt://127.0.0.1:{free_port()}", page={"enabled": True, "password": "0123456789"}).start()
-    until(lambda: listening(box.port))
+def test_a_released_appliance_is_never_milder_than_a_new_one_about_a_doctors_other_word(released):
     answers = [
-        httpx.get(f"http://127.0.0.1:{box.port}/live", auth=auth).status_code
-        for auth in (None, ("", "wrong"), ("", "0123456789"))
+        review(grade=grade, oedema=oedema, findings=findings, urgent=urgent, retake=retake, note="n" * 2000)
+        for grade, oedema, findings, urgent, retake in itertools.product(
+            (None, *range(5)), (False, True), ([], ["cataract"], ["detachment"]), (None, True, False), (False, True)
+        )
     ]
-    assert answers == [401, 401, 200]
+    pairs = [
+        (verdict(reason=reason), answer)
+        for reason in ("no_dr", "disputed", "referable_dr")
+        for answer in answers
+        if stand_in.needed(answer)
+    ]
+    sent = "".join(
+        f"[{one.model_dump_json()}, {stand_in.for_review(answer).model_dump_json()}]\n" for one, answer in pairs
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", _AS_RELEASED], input=sent, text=True, capture_output=True, check=True, cwd=released
+    )
+    for (one, answer), line in zip(pairs, done.stdout.splitlines(), strict=True):
+        (result, urgent), meant = json.loads(line), Shot(one, one.eye, answer)
+        assert (result == "routine") == (meant.result == "routine"), answer
+        if answer.referable or answer.findings:
+            assert (result, urgent or not meant.urgent) == ("refer", True), answer
