@@ -2,6 +2,7 @@
 
 import json
 import logging
+import sys
 import time
 from datetime import datetime
 from typing import Annotated
@@ -20,6 +21,10 @@ def run(config: ConfigFile = INSTALLED) -> None:
     stop, settings = stop_on_signals(), read_config(config)
     from appliance.store.database import exclusive
 
+    if settings.translations:
+        from appliance.web.languages import languages
+
+        languages(settings)
     logging.getLogger("appliance").setLevel(logging.INFO)
     with exclusive(settings.state_dir):
         from appliance.daemon import Daemon
@@ -92,3 +97,16 @@ def replay(
 
     count = outbox.replay(open_store(config)[0], since.timestamp(), until.timestamp() if until else time.time())
     print(f"{count} messages will be sent again.")
+
+
+@app.command()
+def translation(
+    language: Annotated[str, typer.Argument(help="Its code, such as sw or pt_BR.")], config: ConfigFile = INSTALLED
+) -> None:
+    """Print a language's catalogue, to check it or to translate it."""
+    from babel.messages.pofile import write_po
+
+    from appliance.web.languages import Language, catalogue_to_edit
+
+    path = read_config(config).catalogues.get(language)
+    write_po(sys.stdout.buffer, catalogue_to_edit(Language(language, path)), width=120, no_location=True)

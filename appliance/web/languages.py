@@ -9,11 +9,12 @@ from pathlib import Path
 from babel import Locale, UnknownLocaleError
 from babel.dates import format_date
 from babel.messages import Catalog
-from babel.messages.pofile import read_po
+from babel.messages.pofile import PoFileError, read_po
 from jinja2 import Environment
 from jinja2.ext import extract_from_ast
 from markupsafe import Markup, escape
 
+from appliance.common.errors import UserError
 from appliance.config import Config
 from appliance.web import words
 
@@ -29,8 +30,11 @@ class Language:
     def catalogue(self) -> Catalog:
         if self.path is None:
             return Catalog()
-        with self.path.open(encoding="utf-8-sig") as file:
-            return read_po(file)
+        try:
+            with self.path.open(encoding="utf-8-sig") as file:
+                return read_po(file, abort_invalid=True)
+        except (PoFileError, ValueError) as error:
+            raise UserError(f"{self.path} is not a catalogue in UTF-8: {error}") from error
 
     @cached_property
     def texts(self) -> dict[str, str]:
@@ -72,7 +76,12 @@ class Language:
 
 
 def languages(config: Config) -> dict[str, Language]:
-    return {code: Language(code, path) for code, path in config.catalogues.items()}
+    """Raises `UserError` for a site's file that cannot be read. The shipped ones are read when first used."""
+    found = {code: Language(code, path) for code, path in config.catalogues.items()}
+    for language in found.values():
+        if language.path and language.path.parent == config.translations:
+            _ = language.texts
+    return found
 
 
 def all_texts() -> list[str]:
@@ -85,11 +94,15 @@ def all_texts() -> list[str]:
 def catalogue_to_edit(language: Language) -> Catalog:
     """Every text, with the translation that it has so far."""
     catalogue = Catalog(
-        language.code.replace("-", "_"),
+        language.locale,
         project="fundusbox",
+        version="",
+        msgid_bugs_address=" ",
+        language_team=" ",
         header_comment="# Once a clinician has checked every text, put their name in Last-Translator.",
         last_translator=language.catalogue.last_translator,
         fuzzy=False,
+        revision_date=datetime.now().astimezone(),
     )
     for text in all_texts():
         catalogue.add(text, language.texts.get(text, ""))

@@ -98,6 +98,7 @@ ALARMS = {
     "disk_low": "The disk is nearly full. Call technical support.",
     "over_budget": "The disk is nearly full. Call technical support.",
     "clock": "The clock is wrong. Set the date.",
+    "bundle": "Part of the appliance is not working. Call technical support.",
     "other": "Part of the appliance is not working. Call technical support.",
 }
 PROBLEMS = {
