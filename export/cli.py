@@ -21,6 +21,9 @@ Out = Annotated[Path, typer.Option(help="Where to write.")]
 Data = Annotated[Path, typer.Option(envvar="FUNDUSBOX_DATA", exists=True, file_okay=False, help="The public data.")]
 BundleName = Annotated[str, typer.Option(help="default, paper, or a bundle's folder.")]
 Split = Annotated[str | None, typer.Option(help="Only the rows with this value in the `split` column.")]
+Column = Annotated[
+    list[str] | None, typer.Option(metavar="KEY=NAME", help="The sheet's name for a column, such as grade=Stage.")
+]
 Name = Annotated[
     str, typer.Option(help="The start of the new bundle's version.", callback=lambda name: _version_stem(name))
 ]
@@ -41,14 +44,15 @@ def _workers(jobs: int | None, dask: str | None = None) -> "Workers":
     return Workers(jobs or -1, dask)
 
 
-def _cases(folders: list[Path], split: str | None, apart: bool = True) -> "list[Labelled]":
+def _cases(folders: list[Path], split: str | None, column: list[str] | None, apart: bool = True) -> "list[Labelled]":
     """With `apart`, patient 7 of one folder is not patient 7 of the next."""
+    from export.sheet_columns import parse_columns
     from export.sheets import read_folder
 
     cases = {
         case.path.resolve(): replace(case, patient=f"{index}/{case.patient}") if apart else case
         for index, folder in enumerate(folders)
-        for case in read_folder(folder, split)
+        for case in read_folder(folder, split, parse_columns(column or []))
     }
     return list(cases.values())
 
@@ -77,6 +81,7 @@ def train(
     energy: Annotated[str | None, typer.Option(help="sensitivity, accuracy or f_score.")] = None,
     review_budget: Annotated[float | None, typer.Option(help="Share of cases for a doctor. Default: 0.15.")] = None,
     split: Split = None,
+    column: Column = None,
     name: Name = "custom",
     jobs: Jobs = None,
     dask: Dask = None,
@@ -107,7 +112,7 @@ def train(
         )
     except ValidationError as error:
         raise UserError(first_problem(error)) from error
-    _announce(training.train(base, _cases(folders, split), recipe, out, name, _workers(jobs, dask)), out)
+    _announce(training.train(base, _cases(folders, split, column), recipe, out, name, _workers(jobs, dask)), out)
 
 
 @app.command()
@@ -115,6 +120,7 @@ def retrain(
     folders: Folders,
     out: Out,
     bundle: BundleName = "default",
+    column: Column = None,
     name: Name = "retrained",
     jobs: Jobs = None,
     dask: Dask = None,
@@ -124,7 +130,9 @@ def retrain(
     from export import retraining
     from export.papers.tables import table
 
-    result = retraining.retrain(Bundle(bundle), _cases(folders, None, apart=False), out, name, _workers(jobs, dask))
+    result = retraining.retrain(
+        Bundle(bundle), _cases(folders, None, column, apart=False), out, name, _workers(jobs, dask)
+    )
     note = f"Trained on {result.trained_on} cases; measured on {result.measured_on} other audit and shadow cases."
     rows = [[key, *(format(value, ".3f") for value in row)] for key, row in result.rows.items()]
     print(table("Old against new, with 95% intervals", ["", "Old", "New", "Change"], rows, note), end="")
@@ -142,13 +150,14 @@ def evaluate(
     out: Out = Path("evaluation.html"),
     bundle: BundleName = "default",
     split: Split = None,
+    column: Column = None,
     jobs: Jobs = None,
 ) -> None:
     """Score a bundle on labelled photographs, and write one HTML report."""
     from export import evaluation
 
     out.parent.mkdir(parents=True, exist_ok=True)
-    scored = evaluation.score(bundle, _cases(folders, split), _workers(jobs))
+    scored = evaluation.score(bundle, _cases(folders, split, column), _workers(jobs))
     out.write_text(evaluation.report(scored, bundle), errors="backslashreplace")
     for name, value in scored.figures().items():
         print(f"{name}: {value:.3f}")
@@ -163,13 +172,14 @@ def reproduce(
         list[Path] | None, typer.Option(help="For R0 vs R1: a labelled folder that `paper` was not trained on.")
     ] = None,
     split: Split = None,
+    column: Column = None,
     runs: Annotated[int, typer.Option(min=1, help="Of each active-learning setting.")] = 10,
     jobs: Jobs = None,
 ) -> None:
     """Write both papers' tables and plots, ours beside the printed figures."""
     from export.papers import reproduce
 
-    print(f"Wrote {reproduce.reproduce(debrecen, _cases(photographs or [], split), out, _workers(jobs), runs)}")
+    print(f"Wrote {reproduce.reproduce(debrecen, _cases(photographs or [], split, column), out, _workers(jobs), runs)}")
 
 
 @app.command()

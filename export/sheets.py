@@ -1,56 +1,27 @@
 """Reads a folder of photographs with its label sheet, as people save one."""
 
-import csv
-import io
+import logging
 import re
-import zipfile
-from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-import pandas as pd
-
-from appliance.capture.clutter import captures_in, passed_over
+from appliance.capture.clutter import passed_over
 from appliance.common.errors import UserError
 from appliance.protocol.vocabulary import REFERABLE_GRADE, WhySent
+from export.sheet_columns import Columns, Table, plain, read_table
+from export.sheet_photographs import Photographs
 
-# Headers in lower case, letters and digits only. Of several that a sheet has, the first listed counts.
-_HEADERS = {
-    "image": ("image", "imagename", "imageid", "idcode", "file", "filename", "photograph"),
-    "grade": (
-        "grade",
-        "retinopathygrade",
-        "adjudicateddrgrade",
-        "drgrade",
-        "icdr",
-        "diagnosis",
-        "level",
-        "lefteyedrlevel",
-    ),
-    "other_eye": ("righteyedrlevel",),  # DeepDRiD fills one of two columns
-    "oedema": ("oedema", "edema", "adjudicateddme"),
-    "oedema_risk": ("dme", "riskofmacularedema"),  # 0 to 2; 2 is within a disc diameter of the fovea
-    "patient": ("patient", "patientid", "group"),
-    "split": ("split",),
-    "why": ("why",),
-    "chance": ("chance",),
-}
+log = logging.getLogger(__name__)
 # Messidor's R0 to R3 are not ICDR levels; these are the nearest.
-_GRADES = {
-    "r0": 0,
-    "r1": 1,
-    "r2": 2,
-    "r3": 3,
-    "none": 0,
-    "nodr": 0,
-    "mild": 1,
-    "moderate": 2,
-    "severe": 3,
-    "proliferative": 4,
-}
-_YES_NO = {"0": False, "no": False, "false": False, "1": True, "yes": True, "true": True}
+_GRADE_WORDS = ("r0 no none normal nil nodr", "r1 mild", "r2 moderate mod", "r3 severe", "proliferative pdr")
+_GRADES = {word: grade for grade, words in enumerate(_GRADE_WORDS) for word in (str(grade), *words.split())}
+_NO_MEANING = re.compile(r"non\W*proliferative|\b(npdr|dr|diabetic|retinopathy|apparent|very|grade|level|icdr)\b")
+_UNGRADABLE = re.compile(r"(un|non|not)grade?able")
+_TOTAL = re.compile(r"(grand|sub)?(totals?|sum|count|mean|average)(rows?|images|photographs)?(n?\d+)?")
+_YES_NO = dict.fromkeys(("0", "no", "n", "false", "absent"), False)
+_YES_NO |= dict.fromkeys(("1", "yes", "y", "true", "present"), True)
+_RISK = _YES_NO | {"1": False, "2": True}  # 2 is within a disc diameter of the fovea
 _SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls")
-_EYEPACS_NAME = re.compile(r"(\d+)_(?:left|right)")
 _PROBLEMS_SHOWN = 10
 
 
@@ -68,32 +39,50 @@ class Labelled:
         return self.grade >= REFERABLE_GRADE or bool(self.oedema)
 
 
-def read_folder(source: Path, split: str | None = None) -> list[Labelled]:
+def read_folder(source: Path, split: str | None = None, columns: Columns | None = None) -> list[Labelled]:
     """`source` is a folder with one sheet in it, or a sheet beside the photographs. Ungradable rows are left out."""
+    return read_sheet(source, split, columns)[0]
+
+
+def read_sheet(
+    source: Path, split: str | None = None, columns: Columns | None = None
+) -> tuple[list[Labelled], list[Path]]:
+    """The graded photographs, and those that are labelled ungradable."""
     sheet = _find_sheet(source)
-    files: dict[str, list[Path]] = defaultdict(list)
-    for path in captures_in(sheet.parent):
-        for name in {path.name.lower(), path.stem.lower()}:
-            files[name].append(path)
+    table, photographs = read_table(sheet, columns or {}), Photographs(sheet.parent)
+    if split and "split" not in table.header:
+        raise UserError(f"{sheet.name} has no `split` column")
+    meanings = {"dme": _dme_meanings(table, sheet.name), "oedema_risk": _RISK, "oedema": _YES_NO}
     labelled: dict[Path, Labelled] = {}
-    problems = []
-    for number, row in _records(sheet):
-        try:
-            if split and "split" not in row:
-                raise UserError(f"{sheet.name} has no `split` column")
-            if (split and row["split"].lower() != split.lower()) or _plain(row["grade"]) == "ungradable":
-                continue
-            case = _case(row, files)
-            if labelled.setdefault(case.path, case) != case:
-                raise ValueError(f"{row['image']} is listed twice, with different labels")
-        except ValueError as problem:
-            problems.append(f"{sheet.name}, row {number}: {problem}")
+    ungradable: list[Path] = []
+    problems, ungraded = [], []
+    for number, row in table.rows:
+        paths = photographs.named(row["image"], row.get("patient", ""))
+        grade = row["grade"] or row.get("other_eye", "")
+        if (split and row["split"].lower() != split.lower()) or (not paths and _is_note(table, number, grade)):
+            continue
+        if not grade:
+            ungraded.append(number)
+        elif _UNGRADABLE.fullmatch(plain(grade)):
+            ungradable += paths if len(paths) == 1 else []
+        else:
+            try:
+                if len(paths) != 1:
+                    many = f"{len(paths)} photographs are" if paths else "no photograph is"
+                    raise ValueError(f"{many} named {row['image']!r}")
+                case = _case(row, paths[0], _grade(grade), photographs.patient(paths[0]), meanings)
+                if labelled.setdefault(case.path, case) != case:
+                    raise ValueError(f"{row['image']} is listed twice, with different labels")
+            except ValueError as problem:
+                problems.append(f"{sheet.name}, row {number}: {problem}")
     if problems:
         more = [f"and {len(problems) - _PROBLEMS_SHOWN} more"] * (len(problems) > _PROBLEMS_SHOWN)
         raise UserError("\n".join(problems[:_PROBLEMS_SHOWN] + more))
     if not labelled:
         raise UserError(f"{sheet.name} has no graded rows" + f" in the split {split!r}" * bool(split))
-    return list(labelled.values())
+    if ungraded:
+        log.warning("%s: rows left out for want of a grade: %d, from row %d", sheet.name, len(ungraded), ungraded[0])
+    return list(labelled.values()), list(dict.fromkeys(ungradable))
 
 
 def _find_sheet(source: Path) -> Path:
@@ -110,47 +99,25 @@ def _find_sheet(source: Path) -> Path:
     return sheets[0]
 
 
-def _plain(text: str) -> str:
-    return re.sub(r"[^a-z0-9]", "", text.lower())
+def _is_note(table: Table, number: int, grade: str) -> bool:
+    """For a row that names no photograph: it is a total, or gives units under the header."""
+    if any(_TOTAL.fullmatch(plain(cell)) for cell in table.texts[number]):
+        return True
+    return number == table.rows[0][0] and len(_grades_in(grade)) != 1
 
 
-def _readings(sheet: Path) -> list[list[list[str]]]:
-    """The file's cells: once for each worksheet, or for each separator that it may use."""
-    try:
-        if sheet.suffix.lower() in (".xlsx", ".xls"):
-            pages = pd.read_excel(sheet, sheet_name=None, header=None, dtype=str, keep_default_na=False)
-            return [page.to_numpy().tolist() for page in pages.values()]
-        text = sheet.read_text("utf-8-sig", errors="surrogateescape")
-        return [list(csv.reader(io.StringIO(text), delimiter=mark, skipinitialspace=True)) for mark in ",;\t|"]
-    except (ValueError, csv.Error, zipfile.BadZipFile) as error:
-        raise UserError(f"{sheet.name} cannot be read: {error}") from error
-
-
-def _records(sheet: Path) -> list[tuple[int, dict[str, str]]]:
-    found = []
-    for rows in _readings(sheet):
-        for start, header in enumerate(rows[:30]):
-            names = [_plain(cell) for cell in header]
-            present = {key: [alias for alias in aliases if alias in names] for key, aliases in _HEADERS.items()}
-            if present["image"] and present["grade"]:
-                if twice := [aliases[0] for aliases in present.values() if aliases and names.count(aliases[0]) > 1]:
-                    raise UserError(f"{sheet.name} has two columns named {twice[0]}")
-                places = {key: names.index(aliases[0]) for key, aliases in present.items() if aliases}
-                body = (
-                    (number, row + [""] * len(header))
-                    for number, row in enumerate(rows[start + 1 :], start + 2)
-                    if row != header
-                )
-                records = [(number, {key: row[place].strip() for key, place in places.items()}) for number, row in body]
-                found.append([(number, record) for number, record in records if any(record.values())])
-                break
-    if not found:
-        raise UserError(
-            f"{sheet.name}: no row names both an `image` and a `grade` column. Save it as Excel, or as CSV in UTF-8"
-        )
-    if len(found) > 1:
-        raise UserError(f"{sheet.name} has labels on {len(found)} worksheets; keep one")
-    return found[0]
+def _dme_meanings(table: Table, sheet: str) -> dict[str, bool]:
+    """Clinics write yes or no under DME, and IDRiD a risk from 0 to 2."""
+    graded = (
+        row for number, row in table.rows if not any(_TOTAL.fullmatch(plain(cell)) for cell in table.texts[number])
+    )
+    values = {_whole(row.get("dme", "")) for row in graded}
+    if "2" in values or "2" in table.header.get("dme", ""):
+        return _RISK
+    if "1" in values:
+        advice = "If it is a risk from 0 to 2, give --column oedema_risk=NAME."
+        log.warning("%s: 1 under %r is read as oedema. %s", sheet, table.header["dme"], advice)
+    return _YES_NO
 
 
 def _whole(text: str) -> str:
@@ -158,29 +125,29 @@ def _whole(text: str) -> str:
     return re.sub(r"^\+?0*(\d+)([.,]0*)?$", r"\1", text.lower())
 
 
-def _case(row: dict[str, str], files: dict[str, list[Path]]) -> Labelled:
-    wanted = PurePosixPath(row["image"].replace("\\", "/").lower())
-    paths = files.get(wanted.name, [])
-    if len(paths) > 1 and wanted.parent.name:
-        paths = [path for path in paths if path.parent.name.lower() == wanted.parent.name]
-    if len(paths) != 1:
-        raise ValueError(
-            f"{len(paths)} photographs are named {row['image']!r}"
-            if paths
-            else f"no photograph is named {row['image']!r}"
-        )
-    text = row["grade"] or row.get("other_eye", "")
-    grade = int(_whole(text)) if _whole(text) in list("01234") else _GRADES.get(_plain(text))
-    if grade is None:
-        raise ValueError(f"unknown grade {text!r}; write 0 to 4, or ungradable")
+def _grades_in(text: str) -> set[int | None]:
+    return {
+        _GRADES.get(word)
+        for word in re.findall(r"(?<!\S)-\d|[^\W_]+|[?<>]", _NO_MEANING.sub(" ", _whole(text).replace("_", " ")))
+    }
+
+
+def _grade(text: str) -> int:
+    """From `2`, `Moderate NPDR` or `2 - moderate`. Every word must agree."""
+    grades = _grades_in(text)
+    if len(grades) != 1 or (grade := grades.pop()) is None or re.search(r"\d\W+\d", _whole(text)):
+        raise ValueError(f"unknown grade {text!r}; write 0 to 4, its name, or ungradable")
+    return grade
+
+
+def _case(row: dict[str, str], path: Path, grade: int, patient: str, meanings: dict[str, dict[str, bool]]) -> Labelled:
     oedema = None
-    for key, meanings in (("oedema_risk", _YES_NO | {"1": False, "2": True}), ("oedema", _YES_NO)):
-        if row.get(key) and (oedema := meanings.get(_whole(row[key]))) is None:
+    for key, meaning in meanings.items():
+        if row.get(key) and (oedema := meaning.get(_whole(row[key]))) is None:
             raise ValueError(f"unknown oedema label {row[key]!r}")
     chance = row.get("chance", "1").replace(",", ".").lower()
     if not re.fullmatch(r"[\d.e-]+", chance) or not 0 < float(chance) <= 1:
         raise ValueError(f"chance must be above 0 and at most 1, not {row['chance']!r}")
-    from_name = _EYEPACS_NAME.fullmatch(paths[0].stem)
     ungrouped = re.sub(r"(?<=\d)[\s,.'](?=\d{3}(?!\d))", "", row.get("patient", ""))  # 1,002 is patient 1002
-    patient = _whole(ungrouped) or (from_name[1] if from_name else paths[0].stem)
-    return Labelled(paths[0], grade, patient, oedema, WhySent(row.get("why", "").lower() or "shadow"), float(chance))
+    why = WhySent(row.get("why", "").lower() or "shadow")
+    return Labelled(path, grade, _whole(ungrouped) or patient, oedema, why, float(chance))

@@ -3,7 +3,8 @@ import pytest
 
 from appliance.common.errors import UserError
 from export.public_data import graded_photos, masked_photos
-from export.sheets import read_folder
+from export.sheet_columns import parse_columns
+from export.sheets import read_folder, read_sheet
 
 
 @pytest.fixture
@@ -29,6 +30,8 @@ def read(folder, text):
         "Image name,Retinopathy grade,Risk of macular edema ,,\n7_left,0,0,,\n7_right,3,2,,",
         "Image name,Ophthalmologic department,Retinopathy grade\n7_left,A,R0\n7_right,A,R3",
         "patient_id,image_id,image_path,left_eye_DR_Level,right_eye_DR_Level,patient_DR_Level\n7,7_left,x,0,,3\n7,7_right,x,,3,3",
+        "Patient No;Photo;DR grade (0-4)\n;(file);0-4\n7;7_left;No apparent DR\n7;7_right;Severe NPDR\n8;8_left;\nTotal;2;3",
+        "image,grade\n7_left,0 - none\n7_right,Very severe non-proliferative diabetic retinopathy\nTOTAL,3",
         "file,grade\nC:\\photos\\7_left.JPG,0\nimages/7_right.png,3",
     ],
 )
@@ -48,7 +51,12 @@ def test_excel_with_a_title_row(folder):
     [
         ("image,grade\n7_left,0\n\n8_left,1", "row 4: no photograph is named '8_left'"),
         ("image,grade\n7_left,5", "row 2: unknown grade '5'"),
-        ("image,grade\n7_left,", "row 2: unknown grade ''"),
+        ("image,grade\n7_left,", "no graded rows"),
+        *(
+            (f"image,grade\n7_left,{text}", "unknown grade")
+            for text in ("mild to moderate", "2 (severe)", "-1", "2?", "1.1")
+        ),
+        ("Foto,Stadium\n7_left,0", "(?s)Found: 'Foto', 'Stadium'.*Accepted for `grade`: grade, .*--column grade=NAME"),
         ("image,grade\n7_left,1.5", "unknown grade"),
         ("image,grade\n7_left,0\n7_left,2", "row 3: 7_left is listed twice"),
         ("image,grade,chance\n7_left,0,", "chance must be"),
@@ -73,3 +81,30 @@ def test_no_patient_has_two_roles_and_no_test_photograph_feeds_a_network(data):
 def test_one_patient_written_two_ways_is_one_patient(folder):
     (folder / "labels.csv").write_text("image;grade;patient\n7_left;0;1\xa0002\n7_right;0;1002.0")
     assert {case.patient for case in read_folder(folder)} == {"1002"}
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "referable"),
+    [
+        ("image,grade,DME\n7_left,0,0\n7_right,1,1", [], [False, True]),
+        ("image,grade,DME\n7_left,0,1\n7_right,1,1\nTotal,1,2", [], [True, True]),
+        ("image,grade,DME (0-2)\n7_left,0,0\n7_right,1,1", [], [False, False]),
+        ("image,grade,DME\n7_left,0,0\n7_right,1,1", ["oedema_risk=dme"], [False, False]),
+        ("Foto,grade,Stadium\n7_left,4,0\n7_right,0,PDR", ["image=Foto", "Grade = stadium"], [False, True]),
+    ],
+)
+def test_oedema_columns_and_named_columns(folder, text, options, referable):
+    (folder / "labels.csv").write_text(text)
+    assert [case.referable for case in read_folder(folder, None, parse_columns(options))] == referable
+
+
+@pytest.mark.parametrize("names", [("left.jpg", "right.jpg"), ("OS/1.jpg", "OD/1.jpg"), ("IMG_01.jpg", "IMG_02.jpg")])
+def test_a_folder_for_each_patient(tmp_path, names):
+    rows = [f"{patient}/{name}" for patient in range(8) for name in names]
+    for row in rows:
+        (tmp_path / row).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / row).touch()
+    (tmp_path / "labels.csv").write_text("image,grade\n" + ",0\n".join(rows) + ",not gradable")
+    graded, ungradable = read_sheet(tmp_path)
+    assert [(case.path, case.patient) for case in graded] == [(tmp_path / row, row[0]) for row in rows[:-1]]
+    assert ungradable == [tmp_path / rows[-1]]
