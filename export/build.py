@@ -5,19 +5,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from appliance.protocol.manifest import Manifest
-from export import members, recipes, training
+from appliance.protocol.manifest import Manifest, OtherDisease
+from appliance.screening.ensemble import linear_score
+from export import fitting, members, recipes, training
 from export.extraction import Detectors, Workers, extract
 from export.papers.pair_search import choose_pairs
-from export.public_data import PublicPhoto, graded_photos, masked_photos
+from export.public_data import PublicPhoto, graded_photos, hospital_photos, masked_photos
 
 CREDITS = [
     "IDRiD (CC BY 4.0): Porwal et al., Data 3(3):25, 2018",
     "DeepDRiD (CC BY-SA 4.0): Liu et al., Patterns 3:100512, 2022",
     "CHASE_DB1 (CC BY 4.0): Fraz et al., IEEE TBME 59(9), 2012",
+    "JSIEC (Zenodo record 3477553): Cen et al., Nat Commun 12:4828, 2021",
 ]
 # Each held-out photograph is also seen through this many simulated cameras.
-SIMULATED_CAMERAS = {"idrid": 4, "deepdrid": 1}
+SIMULATED_CAMERAS = {"idrid": 4, "deepdrid": 1, "jsiec": 1}
+_FALSE_ALARMS = 0.02  # of held-out healthy eyes, sent to a doctor for other disease
 
 
 def weighed_evenly(table: pd.DataFrame, photos: list[PublicPhoto]) -> pd.DataFrame:
@@ -27,15 +30,30 @@ def weighed_evenly(table: pd.DataFrame, photos: list[PublicPhoto]) -> pd.DataFra
     return table.assign(weight=weight / weight.mean())
 
 
+def _views(photos: list[PublicPhoto]) -> list[tuple[PublicPhoto, int]]:
+    held_out = [photo for photo in photos if photo.role == "held-out"]
+    return [(photo, variant) for photo in held_out for variant in range(SIMULATED_CAMERAS[photo.camera] + 1)]
+
+
+def _table(views: list[tuple[PublicPhoto, int]], detectors: Detectors, workers: Workers) -> pd.DataFrame:
+    findings = extract(detectors, [(photo.path, variant) for photo, variant in views], workers)
+    table = training.feature_table([photo.labelled() for photo, _ in views], findings)
+    return table.assign(camera=[photo.camera for photo, _ in views], variant=[variant for _, variant in views])
+
+
 def default_table(data: Path, detectors: Detectors, workers: Workers) -> pd.DataFrame:
-    held_out = [photo for photo in graded_photos(data) if photo.role == "held-out"]
-    views = [(photo, variant) for photo in held_out for variant in range(SIMULATED_CAMERAS[photo.camera] + 1)]
-    photos, findings = (
-        [photo for photo, _ in views],
-        extract(detectors, [(photo.path, variant) for photo, variant in views], workers),
-    )
-    table = weighed_evenly(training.feature_table([photo.labelled() for photo in photos], findings), photos)
-    return table.assign(camera=[photo.camera for photo in photos], variant=[variant for _, variant in views])
+    views = _views(graded_photos(data))
+    return weighed_evenly(_table(views, detectors, workers), [photo for photo, _ in views])
+
+
+def fit_other_disease(data: Path, detectors: Detectors, workers: Workers) -> OtherDisease:
+    """Tells JSIEC's other diseases from every camera's healthy eyes."""
+    photos = [photo for photo in graded_photos(data) + hospital_photos(data) if photo.poor < 0.5]
+    views = _views([photo for photo in photos if photo.other or (photo.other is False and photo.grades == (0, 0))])
+    table, ill = _table(views, detectors, workers), np.array([bool(photo.other) for photo, _ in views])
+    score = fitting.linear(table.assign(weight=1.0), recipes.OTHER_DISEASE_FEATURES, ill)
+    healthy = linear_score(score, fitting.columns(table[~ill]))
+    return OtherDisease(score=score, threshold=float(np.quantile(healthy, 1 - _FALSE_ALARMS)))
 
 
 def build_default(data: Path, work: Path, out: Path, workers: Workers) -> Manifest:
@@ -43,9 +61,8 @@ def build_default(data: Path, work: Path, out: Path, workers: Workers) -> Manife
 
     training.check_free(out)
     detectors = Detectors(recipes.DEFAULT_DETECTORS, train_all(data, work))
-    return training.write_bundle(
-        out, "default", training.Parts(detectors), default_table(data, detectors, workers), recipes.DEFAULT, CREDITS
-    )
+    parts = training.Parts(detectors, fit_other_disease(data, detectors, workers))
+    return training.write_bundle(out, "default", parts, default_table(data, detectors, workers), recipes.DEFAULT, CREDITS)
 
 
 def paper_photos(data: Path) -> list[PublicPhoto]:

@@ -44,17 +44,24 @@ def _workers(jobs: int | None, dask: str | None = None) -> "Workers":
     return Workers(jobs or -1, dask)
 
 
-def _cases(folders: list[Path], split: str | None, column: list[str] | None, apart: bool = True) -> "list[Labelled]":
-    """With `apart`, patient 7 of one folder is not patient 7 of the next."""
+def _sheets(
+    folders: list[Path], split: str | None, column: list[str] | None, apart: bool = True
+) -> "tuple[list[Labelled], list[Path]]":
+    """The graded photographs, and those labelled ungradable. With `apart`, patient 7 is another in each folder."""
     from export.sheet_columns import parse_columns
-    from export.sheets import read_folder
+    from export.sheets import read_sheet
 
+    sheets = [read_sheet(folder, split, parse_columns(column or [])) for folder in folders]
     cases = {
         case.path.resolve(): replace(case, patient=f"{index}/{case.patient}") if apart else case
-        for index, folder in enumerate(folders)
-        for case in read_folder(folder, split, parse_columns(column or []))
+        for index, (graded, _) in enumerate(sheets)
+        for case in graded
     }
-    return list(cases.values())
+    return list(cases.values()), [path for _, ungradable in sheets for path in ungradable]
+
+
+def _cases(folders: list[Path], split: str | None, column: list[str] | None, apart: bool = True) -> "list[Labelled]":
+    return _sheets(folders, split, column, apart)[0]
 
 
 def _announce(manifest: "Manifest", out: Path) -> None:
@@ -133,7 +140,7 @@ def retrain(
     result = retraining.retrain(
         Bundle(bundle), _cases(folders, None, column, apart=False), out, name, _workers(jobs, dask)
     )
-    note = f"Trained on {result.trained_on} cases; measured on {result.measured_on} other audit and shadow cases."
+    note = f"Trained on {result.trained_on} cases; measured on {result.measured_on}, by cross-validation."
     rows = [[key, *(format(value, ".3f") for value in row)] for key, row in result.rows.items()]
     print(table("Old against new, with 95% intervals", ["", "Old", "New", "Change"], rows, note), end="")
     print(
@@ -151,17 +158,50 @@ def evaluate(
     bundle: BundleName = "default",
     split: Split = None,
     column: Column = None,
+    calibration: Annotated[Path | None, typer.Option(help="From `calibrate`, on other patients.")] = None,
+    sensitivity: Annotated[float, typer.Option(min=0.5, max=0.999, help="To pass, for each patient.")] = 0.85,
+    specificity: Annotated[float, typer.Option(min=0.5, max=0.999, help="To pass, for each patient.")] = 0.825,
     jobs: Jobs = None,
 ) -> None:
-    """Score a bundle on labelled photographs, and write one HTML report."""
+    """Score a bundle on labelled photographs, write one HTML report, and say whether it passes."""
     from export import evaluation
+    from export.endpoints import Endpoints, conclude
 
     out.parent.mkdir(parents=True, exist_ok=True)
-    scored = evaluation.score(bundle, _cases(folders, split, column), _workers(jobs))
-    out.write_text(evaluation.report(scored, bundle), errors="backslashreplace")
-    for name, value in scored.figures().items():
-        print(f"{name}: {value:.3f}")
-    print(f"Wrote {out}")
+    (cases, unreadable), workers = _sheets(folders, split, column), _workers(jobs)
+    scored = evaluation.score(bundle, cases, workers, calibration)
+    ungradable = evaluation.on_ungradable(evaluation.screen_all(bundle, unreadable, workers, calibration))
+    conclusion = conclude(scored, Endpoints(sensitivity, specificity))
+    out.write_text(evaluation.report(scored, bundle, conclusion, ungradable), errors="backslashreplace")
+    lines = [f"{name}: {value:.3f}" for name, value in scored.figures().items()]
+    lines += [f"{name}, for each patient: {value:.3f}" for name, value in scored.patient_figures().items()]
+    print(*filter(None, [*lines, ungradable, f"Wrote {out}", conclusion.text]), sep="\n")
+
+
+@app.command()
+def calibrate(
+    folders: Folders,
+    out: Out,
+    bundle: BundleName = "default",
+    split: Split = None,
+    column: Column = None,
+    missed_share: Annotated[float, typer.Option(min=0.001, max=0.1, help="Of referable eyes, called routine.")] = 0.025,
+    review_budget: Annotated[float, typer.Option(min=0, max=0.5, help="Share of cases for a doctor.")] = 0.15,
+    jobs: Jobs = None,
+) -> None:
+    """Tune a bundle to one camera. Exits with 3 if the grades do not support the result."""
+    from appliance.screening.tuning import Aims
+    from export import calibrating
+
+    aims = Aims(missed_share=missed_share, review_budget=review_budget)
+    proposal = calibrating.calibrate(bundle, _cases(folders, split, column), aims, _workers(jobs))
+    print(calibrating.before_and_after(proposal), end="")
+    if proposal.objection and not proposal.clears_fewer:
+        print(f"Not written, since it would clear more patients and {proposal.objection}.")
+        raise typer.Exit(3)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_text(proposal.calibration.model_dump_json() + "\n")
+    print(f"Wrote calibration {proposal.calibration.name} to {out}")
 
 
 @app.command()
@@ -201,11 +241,10 @@ def build(
 
 @app.command()
 def measure(
-    study: Literal["development", "test", "robustness", "detectors", "new-clinic"],
+    study: Literal["development", "outside", "test", "robustness", "detectors", "calibration"],
     data: Data,
     out: Annotated[Path, typer.Option(help="The folder for plots.")] = Path(),
     bundle: BundleName = "default",
-    work: Annotated[Path, typer.Option(help="Where `build default` kept its networks.")] = Path("build/nets"),
     jobs: Jobs = None,
 ) -> None:
     """Measure a bundle on the public data: the figures of the model card."""
@@ -214,9 +253,7 @@ def measure(
     from export.studies import Study
 
     out.mkdir(parents=True, exist_ok=True)
-    print(
-        import_module(f"export.studies.{study.replace('-', '_')}").run(Study(bundle, data, work, out, _workers(jobs)))
-    )
+    print(import_module(f"export.studies.{study}").run(Study(bundle, data, out, _workers(jobs))))
 
 
 @app.command()

@@ -12,25 +12,26 @@ from appliance.protocol.vocabulary import GRADE_NAMES, NOT_A_DEVICE, Outcome
 from appliance.screener import Screener
 from appliance.screening.overlay import overlay_jpeg
 from export import plots
+from export.endpoints import Conclusion
 from export.extraction import Workers
-from export.metrics import Scored
+from export.scored import Scored
 from export.sheets import Labelled
 
 _WORST_SHOWN = 6
 screener_for = cache(Screener)
 
 
-def _screen(bundle: str, path: Path) -> Verdict:
-    return screener_for(bundle).screen(path)
+def _screen(bundle: str, calibration: Path | None, path: Path) -> Verdict:
+    return screener_for(bundle, calibration=calibration).screen(path)
 
 
-def screen_all(bundle: str, paths: list[Path], workers: Workers) -> list[Verdict]:
-    screener_for(bundle)  # a bad bundle fails here, once
-    return workers.map(_screen, [(bundle, path) for path in paths], "Screening")
+def screen_all(bundle: str, paths: list[Path], workers: Workers, calibration: Path | None = None) -> list[Verdict]:
+    screener_for(bundle, calibration=calibration)  # a bad bundle fails here, once
+    return workers.map(_screen, [(bundle, calibration, path) for path in paths], "Screening")
 
 
-def score(bundle: str, cases: list[Labelled], workers: Workers) -> Scored:
-    return Scored(cases, screen_all(bundle, [case.path for case in cases], workers))
+def score(bundle: str, cases: list[Labelled], workers: Workers, calibration: Path | None = None) -> Scored:
+    return Scored(cases, screen_all(bundle, [case.path for case in cases], workers, calibration))
 
 
 def _inline(content: bytes, kind: str) -> str:
@@ -53,7 +54,13 @@ def _worst(scored: Scored, bundle: str, missed: bool) -> list[tuple[Labelled, Ve
     return shown
 
 
-def report(scored: Scored, bundle: str) -> str:
+def on_ungradable(verdicts: list[Verdict]) -> str:
+    """What became of the photographs that the graders themselves could not read."""
+    cleared = sum(verdict.outcome == Outcome.ROUTINE for verdict in verdicts)
+    return f"Labelled ungradable: {len(verdicts)} photographs, of which {cleared} called routine" if verdicts else ""
+
+
+def report(scored: Scored, bundle: str, conclusion: Conclusion, ungradable: str) -> str:
     curves = {"Referable": (scored.truth, scored.referable), "Any DR": (scored.grades > 0, scored.any_dr)}
     given = np.array([-1 if verdict.grade is None else verdict.grade for verdict in scored.verdicts])
     by_grade = [scored.grades == grade for grade in range(len(GRADE_NAMES))]
@@ -63,6 +70,9 @@ def report(scored: Scored, bundle: str) -> str:
         photographs=len(scored.cases),
         patients=len(set(scored.patients)),
         figures={name: format(value, ".3f" if "AUC" in name else ".1%") for name, value in scored.figures().items()},
+        patient_figures={name: format(value, ".1%") for name, value in scored.patient_figures().items()},
+        conclusion=conclusion,
+        ungradable=ungradable,
         plots=[
             _inline(plot, "svg+xml") for plot in (plots.roc(curves), plots.calibration(scored.truth, scored.referable))
         ],

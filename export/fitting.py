@@ -118,11 +118,11 @@ def fit_decision(table: pd.DataFrame, recipe: Recipe) -> Fitted:
         quorum=quorum,
         margin_routine=margin_routine,
         margin_refer=margin_refer,
-        any_dr=_linear(table, recipe.grading_features, grade >= 1),
+        any_dr=linear(table, recipe.grading_features, grade >= 1),
         any_dr_threshold=min(0.5, float(np.average(grade >= 1, weights=weights))),
-        severe=_linear(table, recipe.grading_features, grade >= 3),
-        proliferative=_linear(table, recipe.grading_features, grade >= 4),
-        oedema=_linear(known, OEDEMA_FEATURES, oedema) if OEDEMA_FEATURES[0] in table and len(set(oedema)) == 2 else None,
+        severe=linear(table, recipe.grading_features, grade >= 3),
+        proliferative=linear(table, recipe.grading_features, grade >= 4),
+        oedema=linear(known, OEDEMA_FEATURES, oedema) if OEDEMA_FEATURES[0] in table and len(set(oedema)) == 2 else None,
         novelty=_novelty(table, recipe.novelty_features),
     )
     models = {
@@ -169,7 +169,7 @@ def _platt(probability: Floats, truth: Bools, weights: Floats) -> Line:
     return float(model.coef_[0, 0]), float(model.intercept_[0])
 
 
-def _linear(table: pd.DataFrame, features: list[str], truth: Bools) -> Linear:
+def linear(table: pd.DataFrame, features: list[str], truth: Bools) -> Linear:
     if truth.all() or not truth.any():
         return Linear(weights=dict.fromkeys(features, 0.0), intercept=float(logit(float(truth.any()))))
     model = members.fit(

@@ -1,15 +1,13 @@
-"""Screening figures, with 95% intervals from resampling patients."""
+"""Screening figures, with 95% intervals that allow for several photographs of one patient."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import beta
 
 from appliance.common.arrays import Bools, Floats, Ints
-from appliance.protocol.messages import Verdict
-from appliance.protocol.vocabulary import Outcome
 from appliance.screening.ensemble import Opinion
-from export.sheets import Labelled
 
 Statistic = Callable[[Floats], float]  # of the cases' weights
 _RESAMPLES = 1000
@@ -50,56 +48,36 @@ def opinion_statistics(opinion: Opinion, truth: Bools) -> dict[str, Statistic]:
 
 
 def estimate(statistic: Statistic, patients: Ints, weights: Floats | float = 1.0) -> Estimate:
+    """By resampling patients. Where every resample agrees, the exact limit for no event in so many stands in."""
     names, index = np.unique(patients, return_inverse=True)
     value = statistic(weights * np.ones(len(index)))
     if np.isnan(value):
         return Estimate(value, value, value)
     draws = np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), _RESAMPLES)
-    return Estimate(
-        value, *np.nanpercentile([statistic(weights * draw[index]) for draw in draws], (2.5, 97.5)).tolist()
+    low, high = np.nanpercentile([statistic(weights * draw[index]) for draw in draws], (2.5, 97.5)).tolist()
+    unseen = exact_interval(0, len(names))[1] if np.isclose(low, high) else 0
+    return Estimate(value, low - unseen, min(high + unseen, 1))
+
+
+def exact_interval(share: float, count: float) -> tuple[float, float]:
+    """Clopper and Pearson's."""
+    hits = share * count
+    return (
+        float(beta.ppf(0.025, hits, count - hits + 1)) if share > 0 else 0.0,
+        float(beta.ppf(0.975, hits + 1, count - hits)) if share < 1 else 1.0,
     )
 
 
-def estimate_share(hit: Bools, among: Bools, patients: Ints) -> Estimate:
-    """Resampling gives no width to 0 of n or n of n; there the exact binomial limit stands in."""
-    result = estimate(share(hit, among), patients)
-    if result.value in (0, 1):
-        limit = 0.025 ** (1 / len(np.unique(patients[among])))
-        return Estimate(1, limit, 1) if result.value else Estimate(0, 0, 1 - limit)
-    return result
-
-
-class Scored:
-    """Verdicts beside their labels. A `rejected` photograph has no score, and counts as 0.5."""
-
-    def __init__(self, cases: list[Labelled], verdicts: list[Verdict]) -> None:
-        self.cases, self.verdicts = cases, verdicts
-        self.patients = np.array([case.patient for case in cases])
-        self.grades = np.array([case.grade for case in cases])
-        self.truth = np.array([case.referable for case in cases])
-        self.outcomes = np.array([verdict.outcome for verdict in verdicts])
-        self.referable = np.array([verdict.scores.referable if verdict.scores else 0.5 for verdict in verdicts])
-        self.any_dr = np.array([verdict.scores.any_dr if verdict.scores else 0.5 for verdict in verdicts])
-        self.called = np.array([not verdict.committee or verdict.committee.ensemble for verdict in verdicts])
-
-    def figures(self) -> dict[str, Estimate]:
-        everyone = np.ones_like(self.truth)
-        shares = {
-            "Sensitivity, forced decision": (self.called, self.truth),
-            "Specificity, forced decision": (~self.called, ~self.truth),
-            "Referable called routine": (self.outcomes == Outcome.ROUTINE, self.truth),
-            "Healthy called refer": (self.outcomes == Outcome.REFER, self.grades == 0),
-            "Not referable called refer": (self.outcomes == Outcome.REFER, ~self.truth),
-            **{
-                f"Share {outcome}": (self.outcomes == outcome, everyone)
-                for outcome in (Outcome.REVIEW, Outcome.RETAKE, Outcome.REJECTED)
-            },
-        }
-        return {
-            "Referable AUC": estimate(auc(self.truth, self.referable), self.patients),
-            "Any-DR AUC": estimate(auc(self.grades > 0, self.any_dr), self.patients),
-            **{name: estimate_share(hit, among, self.patients) for name, (hit, among) in shares.items()},
-        }
+def estimate_share(hit: Bools, among: Bools, patients: Ints, weights: Floats | float = 1.0) -> Estimate:
+    """An exact interval, on as many independent cases as these are worth (Korn and Graubard's method)."""
+    if not among.any():
+        return Estimate(np.nan, np.nan, np.nan)
+    own, index = (weights * np.ones(len(hit)))[among], np.unique(patients[among], return_inverse=True)[1]
+    sizes, hits = np.bincount(index, own), np.bincount(index, own * hit[among])
+    value = float(hits.sum() / sizes.sum())
+    variance = ((hits - value * sizes) ** 2).sum() / sizes.sum() ** 2
+    worth = value * (1 - value) / variance if variance > 1e-12 else sizes.sum() ** 2 / (sizes**2).sum()
+    return Estimate(value, *exact_interval(value, min(worth, own.sum() ** 2 / (own**2).sum())))
 
 
 def errors_left(wrong: Floats | Bools, doubt: Floats, shares: Floats, weights: Floats | None = None) -> Floats:

@@ -37,6 +37,7 @@ PAPER = Recipe(
 DEFAULT_DETECTORS = ["appearance", "survey", "lesions", "grader", "oedema"]
 LESION_FEATURES = [f"{kind}_{measure}" for kind in LesionKind for measure in ("best_1", "best_4", "best_12")]
 GRADER_FEATURES = [f"grader_at_least_{level}" for level in (1, 2, 3, 4)]
+OTHER_DISEASE_FEATURES = ["grader_other", "survey_other"]
 _BOTH = LESION_FEATURES + GRADER_FEATURES
 DEFAULT = Recipe(
     candidates={

@@ -8,7 +8,7 @@ from hypothesis import settings
 
 import appliance
 from deploy import synthetic
-from tests.support.processes import Mosquitto, Rig, postgres_server
+from tests.support.processes import ROOT, Mosquitto, Rig, postgres_server, run
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -34,6 +34,15 @@ def data():
     if not (folder / "idrid").is_dir():
         pytest.skip("set FUNDUSBOX_DATA to the folder of public photographs")
     return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """The tree of release 0.1.0, from the repository's history."""
+    folder = tmp_path_factory.mktemp("released")
+    run("git", "archive", "--output", folder / "tree.tar", "4aa3bff", cwd=ROOT)
+    run("tar", "-xf", "tree.tar", cwd=folder)
+    return folder
 
 
 @pytest.fixture(scope="session")

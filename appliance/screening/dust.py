@@ -127,7 +127,7 @@ class Dust:
     def to_bytes(self) -> bytes:
         """Until enough eyes are mixed in, the means would show one patient's vessels, so nothing is saved."""
         buffer, mixed = io.BytesIO(), self.seen >= _FEWEST
-        means = np.array([self._often, self._depth], np.float16) * mixed
+        means = np.where(mixed, np.array([self._often, self._depth], np.float16), 0)
         np.savez(buffer, format=_FORMAT, seen=self.seen * mixed, means=means)
         return buffer.getvalue()
 

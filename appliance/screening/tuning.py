@@ -16,15 +16,15 @@ from appliance.screening.calibration import Calibration
 from appliance.screening.cutoffs import Cutoffs, Standing
 from appliance.screening.fusion import logit, sigmoid
 
-ENOUGH_GRADES = 100
-ENOUGH_OF_EACH = 10  # referable, and not
+_WANTED = 100, 15  # grades, and of them referable and not, at which the starting sample ends
+_FEWEST = 50, 5  # the same, below which nothing may clear more patients
 # A new camera's sample for the doctor. Few eyes lie near the threshold, and they teach the most.
 _STARTING_CHANCES = {0.02: 0.1, 0.1: 0.25, 0.98: 0.7, 1.0: 0.4}  # up to this score: this chance
 _CARELESS = 0.01  # share of the grades taken to be wrong whatever the photograph shows
 _FURTHEST = 2.5  # logits past the bundle's threshold that no grades can move `clear`
 _SURE = 0.97  # chance of disease above which a review is not worth a doctor's time
 _CONFIDENCE = 0.9
-_BOUND = 3  # times the aim
+_BOUND = 3  # times the aim: the most misses that the grades may leave plausible
 _STEPS = np.arange(-10, 8, 0.1)
 
 
@@ -73,9 +73,9 @@ def starting_chance(reading: Reading) -> float:
     return next(chance for top, chance in _STARTING_CHANCES.items() if sigmoid(reading.score) <= top)
 
 
-def has_enough(grades: Sequence[Grade]) -> bool:
+def has_enough(grades: Sequence[Grade], least: tuple[int, int] = _WANTED) -> bool:
     referable = sum(grade.referable for grade in grades)
-    return len(grades) >= ENOUGH_GRADES and min(referable, len(grades) - referable) >= ENOUGH_OF_EACH
+    return len(grades) >= least[0] and min(referable, len(grades) - referable) >= least[1]
 
 
 def sort(readings: Sequence[Reading] | Floats, cutoffs: Cutoffs) -> tuple[Bools, Bools, Bools]:
@@ -117,44 +117,50 @@ def propose(
     shares = risks / risks.sum(axis=1, keepdims=True)  # of all the referable eyes, by each line
     expected = lines.weights @ shares
 
+    def at_worst(cleared: Bools) -> float:
+        return float(np.quantile(shares @ cleared, _CONFIDENCE, weights=lines.weights, method="inverted_cdf"))
+
+    def safe(clear: float) -> bool:
+        cleared = readings[:, 0] < clear
+        return bool(expected @ cleared <= aims.missed_share and at_worst(cleared) <= _BOUND * aims.missed_share)
+
     def forecast(cutoffs: Cutoffs) -> Forecast:
         routine, review, refer = sort(readings, cutoffs)
-        bound = np.quantile(shares @ routine, _CONFIDENCE, weights=lines.weights, method="inverted_cdf")
         return Forecast(
-            routine=routine.mean(), review=review.mean(), refer=refer.mean(), missed=expected @ routine, missed_at_most=bound
+            routine=routine.mean(),
+            review=review.mean(),
+            refer=refer.mean(),
+            missed=expected @ routine,
+            missed_at_most=at_worst(routine),
         )
 
     def between(clear: float, refer: float) -> Cutoffs:
         return Cutoffs(clear=clear, threshold=(clear + refer) / 2, refer=refer)
 
-    allowed = _STEPS[shipped.threshold + _FURTHEST >= _STEPS]
-    clear = max((step for step in allowed if expected @ (readings[:, 0] < step) <= aims.missed_share), default=_STEPS[0])
+    clear = max(filter(safe, _STEPS[shipped.threshold + _FURTHEST >= _STEPS]), default=_STEPS[0])
     worthwhile = _STEPS[(clear <= _STEPS) & (slope * _STEPS + offset <= logit(_SURE))]
     refer = max(
         (step for step in worthwhile if sort(readings, between(clear, step))[1].mean() <= aims.review_budget),
         default=clear,
     )
     cutoffs = between(round(clear, 1), round(refer, 1))
-    after = forecast(cutoffs)
     return Proposal(
         calibration=Calibration(
             bundle=manifest.version, slope=round(slope, 3), offset=round(offset, 3), cutoffs=cutoffs, grades=len(grades)
         ),
         before=forecast(now.cutoffs if now else shipped),
-        after=after,
-        objection=_objection(grades, cutoffs, after, aims),
+        after=forecast(cutoffs),
+        objection=_objection(grades, cutoffs, aims),
     )
 
 
-def _objection(grades: Sequence[Grade], cutoffs: Cutoffs, after: Forecast, aims: Aims) -> str | None:
+def _objection(grades: Sequence[Grade], cutoffs: Cutoffs, aims: Aims) -> str | None:
     bound, ill = _BOUND * aims.missed_share, [grade for grade in grades if grade.referable]
-    if not has_enough(grades):
+    if not has_enough(grades, _FEWEST):
         return (
-            f"it needs {ENOUGH_GRADES} grades, {ENOUGH_OF_EACH} of them referable and {ENOUGH_OF_EACH} not; "
+            f"it needs {_FEWEST[0]} grades, {_FEWEST[1]} of them referable and {_FEWEST[1]} not; "
             f"there are {len(grades)}, of which {len(ill)} are referable"
         )
-    if after.missed_at_most > bound:
-        return f"the grades do not yet rule out missing over {bound:.1%} of referable eyes"
     # The lines forgive a stray grade. A count does not, so disease that the model cannot see shows here.
     missed = sort([grade.reading for grade in ill], cutoffs)[0]
     seen = np.average(missed, weights=[1 / grade.chance for grade in ill])

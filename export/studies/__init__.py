@@ -10,6 +10,5 @@ from export.extraction import Workers
 class Study:
     bundle: str
     data: Path
-    work: Path  # the networks from `fundusbox-export build default`
     out: Path  # for plots
     workers: Workers

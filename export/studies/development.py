@@ -5,7 +5,7 @@ import pandas as pd
 
 from appliance.common.arrays import Bools
 from appliance.screening.bundle import Bundle
-from appliance.screening.ensemble import Opinion
+from appliance.screening.ensemble import Opinion, opine, stack
 from appliance.screening.fusion import logit
 from export import build, fitting, metrics, plots, recipes, training
 from export.extraction import Detectors
@@ -92,8 +92,21 @@ def _disputes(study: Study, cases: pd.DataFrame, fitted: fitting.Fitted) -> str:
     return table("With 15% reviewed", ["Chosen by", "Errors left", "Of which misses"], rows)
 
 
+def _one_source_out(cases: pd.DataFrame, bundle: Bundle) -> str:
+    """How well a threshold travels: the decision is fitted on one camera, and measured on the other."""
+    rows = []
+    for camera, away in cases.groupby("camera"):
+        fitted = fitting.fit_decision(cases[cases["camera"] != camera], bundle.manifest.recipe)
+        features, members = fitting.columns(away[away["variant"] == 0]), fitted.decision.members
+        answers = {name: model.predict_proba(stack(features, members[name].features))[:, 1] for name, model in fitted.models.items()}
+        truth = fitting.referable(away[away["variant"] == 0])
+        statistics = metrics.opinion_statistics(opine(fitted.decision, answers, features), truth)
+        rows.append([str(camera), *(f"{own(np.ones(len(truth))):.3f}" for own in statistics.values())])
+    return table("The decision fitted without this source", ["", *statistics], rows)
+
+
 def run(study: Study) -> str:
     bundle = Bundle(study.bundle)
     cases = build.default_table(study.data, Detectors.of(bundle), study.workers)
     fitted = fitting.fit_decision(cases, bundle.manifest.recipe)
-    return triage_table(cases, fitted.held_out) + _ablation(study, cases) + _disputes(study, cases, fitted)
+    return triage_table(cases, fitted.held_out) + _one_source_out(cases, bundle) + _ablation(study, cases) + _disputes(study, cases, fitted)

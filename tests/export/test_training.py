@@ -1,15 +1,25 @@
+import copy
 import csv
+import json
 import os
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import LocalCluster
 
 from appliance import Screener
 from appliance.screening.bundle import Bundle
 from appliance.screening.fusion import RULES
-from export import fitting, metrics, retraining, training
+from appliance.detectors.retina import Retina
+from appliance.protocol.vocabulary import OUTCOME_OF
+from appliance.screening.triage import triage
+from deploy.synthetic import sample
+from export.sheets import Labelled
+from export import gate, fitting, metrics, retraining, training
 from export.extraction import Detectors, Workers, extract
 from export.metrics import Estimate
 from export.public_data import graded_photos
@@ -64,6 +74,22 @@ def test_evaluate_writes_one_self_contained_report(labelled, tmp_path):
     assert float(printed.split()[2]) > 0.9
     assert all(part in report for part in ("Confusion matrix", "Triage", "Worst errors", "data:image/svg+xml"))
     assert "http" not in report
+    assert printed.splitlines()[-1].startswith("Grade about")
+
+
+def test_calibrate_writes_what_screen_then_names(data, tmp_path):
+    photos = [photo for photo in graded_photos(data) if (photo.camera, photo.role) == ("deepdrid", "held-out")][::5]
+    for photo in photos:
+        shutil.copy(photo.path, tmp_path)
+    (tmp_path / "labels.csv").write_text("image;grade\n" + "".join(f"{photo.path.name};{photo.grade}\n" for photo in photos))
+    printed = run("fundusbox-export", "calibrate", tmp_path, "--out", tmp_path / "c.json", "--jobs", 1).stdout
+    assert "Referable eyes called routine" in printed
+    verdict = json.loads(run("fundusbox", "screen", "--json", "--calibration", tmp_path / "c.json", photos[0].path).stdout)
+    assert f"Wrote calibration {verdict['calibration']} " in printed
+    (tmp_path / "other.jpg").write_bytes(photograph())
+    assert Screener(calibration=tmp_path / "c.json").screen(tmp_path / "other.jpg").calibration is None
+    refused = run("fundusbox", "screen", "--bundle", "paper", "--calibration", tmp_path / "c.json", photos[0].path, expect=1)
+    assert "was fitted to bundle" in refused.stderr
 
 
 def test_retraining_on_too_few_cases_is_not_offered_and_cannot_be_signed(labelled, tmp_path):
@@ -104,29 +130,51 @@ def test_with_any_fusion_rule_disputes_keep_the_budget_and_beat_random_review(ru
     assert after < 0.7 * before
 
 
-def test_new_cases_are_weighted_by_their_chance_of_being_sent():
+def test_new_cases_are_weighted_by_their_chance_and_not_by_the_sites_prevalence():
     base = training.read_table(Bundle("default"))
-    joined = retraining.add_cases(base, base[:200].assign(weight=[1, 20] * 100))
+    ill = fitting.referable(base)
+    site = pd.concat([base[~ill][:400].assign(weight=[1, 20] * 200), base[ill][:50].assign(weight=1)])
+    joined = retraining.add_cases(base, site)
     new = joined["weight"][len(base) :].to_numpy()
     assert (new[1] / new[0], new.sum() / joined["weight"].sum()) == pytest.approx((20, 0.5))
+    assert new[400:].sum() / new.sum() == pytest.approx(0.5, abs=0.01)
     assert not set(joined["group"][: len(base)]) & set(joined["group"][len(base) :])
 
 
+def with_decision(bundle, **changes):
+    changed = copy.copy(bundle)
+    changed.manifest = bundle.manifest.model_copy(update={"decision": bundle.manifest.decision.model_copy(update=changes)})
+    return changed
+
+
+@pytest.fixture(scope="module")
+def site(screener):
+    """The bundle's own table as a clinic's stream: every disputed case is graded, and a third of the rest."""
+    plain, rng = screener.bundle.examine(Retina.from_frame(sample())), np.random.default_rng(0)
+    cases, findings, table = [], [], training.read_table(screener.bundle)
+    for row, ill in zip(table.to_dict("records"), fitting.referable(table), strict=True):
+        found = replace(plain, features=plain.features | {name: row[name] for name in screener.bundle.manifest.features})
+        chance = 1 if OUTCOME_OF[triage(screener.bundle, found).reason] == "review" else 1 / 3
+        if rng.random() < chance:
+            cases.append(Labelled(Path("a.jpg"), 2 * int(ill), str(row["group"]), chance=chance))
+            findings.append(found)
+    return cases, findings
+
+
 @pytest.mark.parametrize(
-    ("worse", "cause"),
+    ("changes", "cause"),
     [
-        (None, None),
-        ("Referable called routine", "misses more"),
-        ("Not referable called refer", "false referrals"),
-        ("Share review", "budget"),
+        ({}, None),
+        ({"margin_routine": -99, "margin_refer": -99}, "misses more"),
+        ({"threshold": 0.02, "margin_refer": -99}, "false referrals"),
+        ({"margin_routine": 99}, "budget"),
     ],
+    ids=["the same", "no committee", "refers too many", "disputes too many"],
 )
-def test_a_worse_bundle_is_withheld(worse, cause):
-    rows = {
-        name: [Estimate(*[0.5 * (name == worse)] * 3)] * 3
-        for name in ("Referable called routine", "Not referable called refer", "Share review")
-    }
-    reason = retraining.reason_to_withhold(rows, np.arange(40) < 20, 0.15)
+def test_a_worse_bundle_is_withheld(screener, site, changes, cause):
+    cases, findings = site
+    before, after = ([triage(bundle, found) for found in findings] for bundle in (screener.bundle, with_decision(screener.bundle, **changes)))
+    reason = gate.reason_to_withhold(gate.compare(cases, before, after), cases, 0.15)
     assert cause in reason if cause else reason is None
 
 

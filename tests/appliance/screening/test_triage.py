@@ -8,7 +8,9 @@ from skimage import data as pictures
 from appliance import Screener
 from appliance.capture.names import Identity
 from appliance.detectors.retina import Retina
-from appliance.screening.triage import assess, triage
+from appliance.screening.triage import Signs, assess, choose_reason, triage
+from appliance.protocol.vocabulary import OUTCOME_OF, Reason
+from hypothesis import given, strategies
 from deploy.synthetic import jpeg, sample, with_lesions
 from export import cameras, spoiling
 
@@ -33,6 +35,36 @@ def test_the_sample_is_routine_and_painted_disease_is_referred(screener):
     assert ill.lesions["hard_exudates"] >= 5
     assert well.landmarks.disc == pytest.approx((0.16, 0.45), abs=0.04)
     assert well.landmarks.fovea == pytest.approx((0.5, 0.49), abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("signs", "reason"),
+    [
+        (Signs(), "no_dr"),
+        (Signs(other_disease=True), "other_disease"),
+        (Signs(other_disease=True, agreed_on_dr=True), "referable_dr"),
+        (Signs(other_disease=True, fault=Reason.BLURRED), "blurred"),
+        (Signs(other_disease=True, clear_other_disease=True, fault=Reason.BLURRED), "other_disease"),
+        (Signs(agreed_on_dr=True, fault=Reason.BLURRED), "blurred"),
+        (Signs(agreed_on_dr=True, unfamiliar=True), "unfamiliar"),
+        (Signs(agreed_on_dr=True, clear_dr=True, unfamiliar=True, fault=Reason.BLURRED), "referable_dr"),
+        (Signs(agreed_on_dr=True, clear_dr=True, unfamiliar=True, surely_a_fundus=False, fault=Reason.BLURRED), "unfamiliar"),
+        (Signs(clear_dr=True, disputed=True, fault=Reason.BLURRED), "disputed"),
+    ],
+)
+def test_the_rules_of_triage(signs, reason):
+    assert choose_reason(signs) == reason
+
+
+@given(strategies.sets(strategies.sampled_from(["nearly_black", "agreed_on_dr", "disputed", "other_disease", "clear_other_disease", "unfamiliar", "no_landmarks"]), min_size=1), strategies.booleans())
+def test_no_doubt_becomes_routine(doubts, mild):
+    assert OUTCOME_OF[choose_reason(Signs(mild_dr=mild, **dict.fromkeys(doubts, True)))] != "routine"
+
+
+def test_a_verdict_of_no_dr_carries_no_marks(screener, findings):
+    specks = screener.bundle.examine(Retina.from_frame(with_lesions(40))).spots
+    result = triage(screener.bundle, replace(findings, spots=specks))
+    assert (result.reason, any(specks.values()), any(result.findings.spots.values())) == ("no_dr", True, False)
 
 
 def test_dissent_gives_review_with_a_priority(screener, disputed):
