@@ -91,7 +91,8 @@ def main(given: Path | None) -> None:
             password=enrolment.enrol(database, "subscriber", observer=True),
         )
         processes = [start(running, "fundusbox-hub", home / "hub.toml")]
-        if not given:
+        if not given:  # one patient's eyes, named as a camera with no patient list names them
+            (camera / "sample_right.jpg").write_bytes(synthetic.jpeg(synthetic.with_lesions(40)[:, ::-1]))
             (camera / "sample_left.jpg").write_bytes(synthetic.jpeg(synthetic.sample()))
         (made_up / "synthetic-lesions_left.jpg").write_bytes(synthetic.jpeg(synthetic.disputed(Screener())))
         if connection := subscribe(broker, events, processes[0], stop):
@@ -103,6 +104,8 @@ def main(given: Path | None) -> None:
                 f"{NOT_A_DEVICE}\n\nDrop photographs into  {camera}\nOperator's page        http://127.0.0.1:{page}\n"
                 f"Doctor's page          {database.config.web.address('http')}  (name demo, password {password})\n"
                 f"MQTT                   {broker.url}  (name subscriber, password {broker.password})\n\n"
+                "On the operator's page, tick a patient's photographs and give any number, or give the number first\n"
+                "and then drop in both eyes. Then print the letter.\n"
                 "Ctrl-C stops the demo.\n",
                 flush=True,
             )

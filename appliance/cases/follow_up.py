@@ -33,8 +33,9 @@ class FollowUp:
         return record
 
     def save_details(self, patient: Patient, visit: str | None, acuity: tuple[str | None, str | None] | None) -> None:
-        """The `acuity`, left then right, is for `visit` or, with none, for the one that is about to begin."""
+        """The `acuity`, left then right, is for `visit` or, with none, for the one now beginning."""
         with self.store.transaction():
+            visit = visit or visits.near(self.store, patient.id, 0, self.store.clock.now(), or_arrival=True)
             if acuity and visit:
                 record = self._visit(visit)
                 record.acuity_left, record.acuity_right = acuity

@@ -84,7 +84,7 @@ class Intake:
             data = self._read(sighting)
             digest = hashlib.sha256(data).hexdigest()
             capture = self.store.pseudonym("capture", digest, named.patient_id or "")
-            renamed = follow_rename(self._clinic.files, file, data, digest, named)
+            renamed = follow_rename(self._clinic.files, sighting.path, file, digest, named)
             entry = earlier if digest == earlier.sha256 else ledger.Entry(renamed or capture, digest, len(data))
             if renamed or entry is earlier or captures.is_known(self.store, capture):
                 self._pass_over(sighting, entry)

@@ -2,9 +2,9 @@
 
 import hashlib
 from contextlib import suppress
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
-from appliance.capture.decode import decode, read_bytes
+from appliance.capture.decode import read_bytes, stated_identity
 from appliance.capture.names import Identity, read_name
 from appliance.capture.picture import BadFile
 from appliance.cases.filing import Files
@@ -23,14 +23,14 @@ def camera_bytes(capture: Capture, config: Config) -> bytes | None:
     return None
 
 
-def follow_rename(files: Files, file: str, data: bytes, digest: str, named: Identity) -> str | None:
+def follow_rename(files: Files, path: Path, file: str, digest: str, named: Identity) -> str | None:
     """The id of the photograph, if these are its bytes and its own file is gone."""
     store, config = files.store, files.config
     candidates = (one for one in captures.with_bytes(store, digest) if one.verdict.outcome != Outcome.REJECTED)
     found = next((one for one in candidates if one.file != file and camera_bytes(one, config) is None), None)
     if found is None:
         return None
-    tags = decode(data, 64).identity
+    tags = stated_identity(path)
     before, after = tags.over(read_name(PurePath(found.file or "none"), config.camera.pattern)), tags.over(named)
     eye = after.eye if after.eye not in (Eye.UNKNOWN, before.eye) else None
     with store.transaction():

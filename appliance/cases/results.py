@@ -120,7 +120,7 @@ class Results:
         shots = [self.shot(capture, own, came_again) for capture in own]
         summary = Summary(shots, bool(record.closed) or now >= record.at + GAP_SECONDS)
         before = record.result if record.body else None
-        current = self._describe(record, summary, before, referral)
+        current = self._describe(record, summary, before, referral, came_again)
         if current.model_dump() != (before and before.model_dump()):
             current = current.model_copy(update={"revision": current.revision + 1})
             record.body, record.changed_at = current.model_dump_json(), now
@@ -146,14 +146,16 @@ class Results:
             if other.id != record.id
         )
 
-    def _describe(self, record: VisitRecord, summary: Summary, before: Visit | None, step: Referral | None) -> Visit:
+    def _describe(
+        self, record: VisitRecord, summary: Summary, before: Visit | None, step: Referral | None, came_again: bool
+    ) -> Visit:
         clock, rules, (outcome, reason) = self.store.clock, self.config.follow_up, summary.decision
         result, day = headline(outcome, summary.urgent), date.fromisoformat(record.day)
         changed = before is None or result != headline(before.outcome, before.urgent)
         if changed:
             record.dismissed = ""
         referral = None
-        if outcome == "refer":
+        if outcome == "refer" and not (came_again and summary.only_unseen):  # else the new visit takes over
             detached = OtherFinding.DETACHMENT in set(summary.findings) - set(before.findings if before else ())
             worse = detached or (changed and summary.urgent)
             arose = clock.today() if changed or worse else clock.day_of(record.changed_at or 0)

@@ -28,7 +28,9 @@ class Case:
 
     @property
     def untold(self) -> bool:
-        return not self.visit.told and not (self.visit.referral and self.visit.referral.state == ATTENDED)
+        referral = self.visit.referral
+        settled = referral.state == ATTENDED if referral else self.visit.outcome == "refer"  # by a later visit
+        return not (self.visit.told or settled)
 
     @property
     def appointment(self) -> date | None:

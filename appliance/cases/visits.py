@@ -125,6 +125,11 @@ class Summary:
         return any(shot.urgent for shot in self.shots)
 
     @property
+    def only_unseen(self) -> bool:
+        """No photograph gives cause for concern: if there is a referral, it is for want of good ones."""
+        return not any(shot.result in ("refer", "review") for shot in self.shots)
+
+    @property
     def reviews(self) -> list[Review]:
         return [shot.review for shot in self.shots if shot.review]
 

@@ -93,6 +93,7 @@ ALARMS = {
     "message_refused": "Something cannot be sent. Call technical support.",
     "camera_folder": "New photographs may not be arriving from the camera. Check its cable, or call technical support.",
     "camera_files": "Some of the camera's files cannot be read. Call technical support.",
+    "camera_dates": "Photographs came with old dates, and were not taken for today's. Check the camera's clock.",
     "camera_orientation": "Left and right eyes look swapped. Check the camera's labels, or call technical support.",
     "storage": "Results cannot be saved. Call technical support now.",
     "disk_low": "The disk is nearly full. Call technical support.",

@@ -2,6 +2,7 @@
 
 import http.server
 import re
+import sys
 import threading
 import time
 from datetime import date, timedelta
@@ -14,7 +15,7 @@ from appliance.common.times import DAY
 from deploy.synthetic import jpeg
 from hub.doctor import grading, requests
 from tests.support.pictures import dicom, photograph
-from tests.support.processes import Appliance, Hub, free_port, listening, until
+from tests.support.processes import ROOT, Appliance, Hub, Process, free_port, listening, until
 
 expect.set_options(timeout=60_000)
 
@@ -75,8 +76,11 @@ def test_a_clinic_with_no_configuration_follows_a_patient_from_the_chair_to_the_
     press(page, "File them")
     shoot(box, "IMG4.jpg", photograph(4, right=True))
     expect(page.locator("#outcome")).to_have_text("✓ Routine")
+    page.fill("[name=name]", "Not saved by hand")
     press(page, "Patient told: print the letter")
-    expect(page.locator("main")).to_contain_text(re.compile("number: 8.*No referral is needed.*Next screening", re.S))
+    expect(page.locator("main")).to_contain_text(
+        re.compile("Not saved by hand.*number: 8.*No referral is needed.*Next screening", re.S)
+    )
 
     page.goto(url)
     box.stop()
@@ -223,3 +227,35 @@ def test_with_a_password_every_page_needs_it(box):
     url = start(box)
     answers = [httpx.get(f"{url}/todo", auth=auth).status_code for auth in (None, ("", "wrong"), ("", "0123456789"))]
     assert answers == [401, 401, 200]
+
+
+def test_the_demo_takes_a_newcomer_from_two_photographs_to_a_letter_in_their_language(rig, page):
+    demo = Process(rig, "demo")
+    demo.spawn(sys.executable, ROOT / "deploy/demo.py")
+    rig.stack.callback(demo.stop)
+    url = until(lambda: re.search(r"Operator's page +(\S+)", demo.log))[1]
+    until(lambda: listening(httpx.URL(url).port))
+    page.goto(url)
+    expect(page.locator("#unfiled figure")).to_have_count(2)
+    for tick in page.locator("#unfiled [type=checkbox]").all():
+        tick.check()
+    with page.expect_navigation():
+        page.keyboard.type("1\n")
+    expect(page.locator("#outcome")).to_contain_text("Refer")
+    press(page, "العربية", "footer")
+    expect(page.locator("html")).to_have_attribute("dir", "rtl")
+    expect(page.locator("footer")).to_contain_text("مترجم آليًا")
+    page.click("#actions .primary")
+    expect(page.locator("main #outcome")).to_contain_text("طبيب العيون")
+    assert page.locator("main img").count() == 2
+    assert one_page(page)
+
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(url)
+    paths = ["/", "/todo", "/find", *(page.get_attribute(link, "href") for link in ("#visit a", "figure a"))]
+    for path in paths:
+        page.goto(url + path)
+        page.evaluate("document.documentElement.style.fontSize = '28px'")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+    missing = page.goto(f"{url}/no/such/page")
+    assert (missing.status, page.inner_text("h1").startswith("هذه الصفحة غير موجودة")) == (404, True)

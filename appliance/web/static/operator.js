@@ -2,6 +2,7 @@
 const live = document.getElementById("live");
 let edition = "";
 let leaving = false;
+let saving = null;
 
 const alike = (one, other) => one.nodeName === other.nodeName && (one.id ?? "") === (other.id ?? "");
 
@@ -62,9 +63,19 @@ async function refresh() {
   setTimeout(refresh, 600);
 }
 
-// A second click, or a scanner's second Enter, must not act twice.
+// A patient's details are saved as each field is left, and before any other form is sent.
+addEventListener("change", ({ target: { form } }) => {
+  if (!form?.matches(".details") || !form.checkValidity()) return;
+  const request = { method: "POST", body: new URLSearchParams(new FormData(form)), redirect: "manual", keepalive: true };
+  const save = (saving = Promise.resolve(saving)
+    .then(() => fetch(form.action, request))
+    .catch(() => {}) // the banner says so
+    .then(() => saving === save && (saving = null)));
+});
+
 addEventListener("submit", (event) => {
-  if (leaving) event.preventDefault();
+  if (leaving || saving) event.preventDefault(); // a second click, or a scanner's second Enter, must not act twice
+  if (saving) return void saving.then(() => event.target.requestSubmit(event.submitter));
   leaving = true;
   setTimeout(() => (leaving = false), 3000);
 });

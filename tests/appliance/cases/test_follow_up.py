@@ -146,3 +146,13 @@ def test_a_note_on_a_photograph_with_no_patient_reaches_the_list(desk):
     desk.clinic.follow_up.tell_loose(alone.id, "routine")
     desk.grade(alone, 0, note="Large cup")
     assert desk.waiting() == ["IMG.jpg"]
+
+
+@pytest.mark.parametrize(("reason", "left"), [("blurred", []), ("referable_dr", [("7", "tell")])])
+def test_a_new_visit_ends_a_referral_for_poor_photographs_but_never_one_for_disease(desk, monkeypatch, reason, left):
+    desk.both(7, reason)
+    desk.wait(8 * DAY, monkeypatch)
+    assert desk.to_do() == [("7", "tell")]
+    desk.both(7)
+    desk.tell(7)
+    assert desk.to_do() == left
