@@ -5,6 +5,7 @@ import itertools
 import os
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,12 +25,17 @@ class Sighting:
     archive: bool = False
     unchanged_since: float = field(default_factory=time.monotonic)
     seemed_unfinished: bool = False
+    size: int = 0
+    in_a_crowd: bool = False
+    is_old: "Callable[[Sighting], bool] | None" = None
 
     @property
     def path(self) -> Path:
         return Path(self.root, self.name)
 
     def seen(self, signature: int) -> None:
+        """The file's turn has come, and this is how it is now."""
+        self.archive = self.archive or bool(self.is_old and self.is_old(self))
         if signature != self.signature:
             self.signature, self.unchanged_since, self.seemed_unfinished = signature, time.monotonic(), False
 
@@ -44,6 +50,9 @@ class Backlog:
 
     def __len__(self) -> int:
         return len(self._waiting)
+
+    def waiting(self, key: int) -> Sighting | None:
+        return self._waiting.get(key)
 
     def offer(self, sighting: Sighting, delay: float = 0) -> None:
         """Supersedes any earlier sighting of the file."""

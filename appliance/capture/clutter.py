@@ -7,6 +7,7 @@ from pathlib import Path, PurePath
 
 from appliance.capture.decode import HEAD_BYTES, format_of
 from appliance.capture.picture import Clutter, Picture
+from appliance.capture.tree import is_folder
 
 _PICTURE_SUFFIXES = {
     ".jpg",
@@ -55,10 +56,21 @@ def refuse_thumbnail(name: PurePath, picture: Picture) -> None:
 
 
 def captures_in(folder: Path) -> Iterator[Path]:
-    """In order of name. A folder that cannot be listed comes last, in place of its files, so that it is reported."""
-    closed: list[OSError] = []
-    for parent, folders, files in os.walk(folder, onerror=closed.append):
-        folders[:] = sorted(name for name in folders if not passed_over(name))
-        paths = (Path(parent, name) for name in sorted(files) if not passed_over(name))
-        yield from (path for path in paths if path.is_file() and may_be_capture(path))
-    yield from (Path(error.filename) for error in closed)
+    """In order of name, files first. What cannot be listed or followed is given too, so that it is reported."""
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted((entry for entry in listing if not passed_over(entry.name)), key=lambda entry: entry.name)
+    except OSError:
+        yield folder
+        return
+    inner = []
+    for entry in entries:
+        try:
+            if is_folder(entry):
+                inner.append(Path(entry.path))
+            elif entry.is_file() and may_be_capture(Path(entry.path)):
+                yield Path(entry.path)
+        except OSError:
+            yield Path(entry.path)
+    for path in inner:
+        yield from captures_in(path)

@@ -1,6 +1,6 @@
 """`fundusbox screen`: many files at once, with no state kept."""
 
-import json
+import os
 import sys
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -9,55 +9,42 @@ from pathlib import Path, PurePath
 
 from rich.console import Console
 from rich.progress import Progress
-from rich.table import Table
-from rich.text import Text
 
 from appliance.capture.clutter import captures_in
 from appliance.capture.names import printable
 from appliance.capture.picture import Clutter
 from appliance.common.errors import UserError
 from appliance.protocol.messages import Verdict
-from appliance.protocol.vocabulary import GRADE_NAMES, NOT_A_DEVICE
 from appliance.screener import Screener
 from appliance.screening.overlay import overlay_jpeg
 
-_STYLES = {"routine": "green", "refer": "bold red", "review": "blue", "retake": "yellow", "rejected": "dim"}
+_OVERLAY = ".overlay.jpg"
 
 
 def screen_many(
     screener: Screener, given: list[Path], threads: int, overlays: Path | None
 ) -> Iterator[tuple[Path, Verdict]]:
     """Verdicts in the order of the files."""
-    files: list[tuple[Path, PurePath | None]] = []
-    for path in given:
-        files += [(file, file.relative_to(path)) for file in captures_in(path)] if path.is_dir() else [(path, None)]
+    files = [file for path in given for file in _files_in(path)]
     if not files:
         raise UserError(f"no photographs in {', '.join(map(printable, given))}")
-    if overlays:
-        overlays.mkdir(parents=True, exist_ok=True)
+    names = overlay_names(given, [path for path, _ in files]) if overlays else {}
 
-    def screen(path: Path, in_folder: PurePath | None, overlay_name: str) -> Verdict | None:
+    def screen(path: Path, in_folder: PurePath | None) -> Verdict | None:
         try:
             result = screener.screen_file(path, in_folder)
         except Clutter:
             return None
         if overlays and result.picture and result.verdict.scores:
-            (overlays / overlay_name).write_bytes(overlay_jpeg(result.picture.rgb, result.verdict))
+            target = overlays / names[path]
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_bytes(overlay_jpeg(result.picture.rgb, result.verdict))
         return result.verdict
 
     def in_order(pool: ThreadPoolExecutor) -> Iterator[Verdict | None]:
         running: deque[Future[Verdict | None]] = deque()
-        stems: Counter[str] = Counter()
         for path, in_folder in files:
-            stems[path.stem] += 1
-            running.append(
-                pool.submit(
-                    screen,
-                    path,
-                    in_folder,
-                    f"{path.stem}.overlay{stems[path.stem] if stems[path.stem] > 1 else ''}.jpg",
-                )
-            )
+            running.append(pool.submit(screen, path, in_folder))
             if len(running) > 2 * threads:
                 yield running.popleft().result()
         yield from (future.result() for future in running)
@@ -75,31 +62,18 @@ def screen_many(
                 yield path, verdict
 
 
-def print_json(path: Path, verdict: Verdict) -> None:
-    print(json.dumps({"file": str(path)} | verdict.model_dump(mode="json")), flush=True)
+def _files_in(path: Path) -> list[tuple[Path, PurePath | None]]:
+    if not path.is_dir():
+        return [(path, None)]
+    return [(file, file.relative_to(path)) for file in captures_in(path) if not file.name.endswith(_OVERLAY)]
 
 
-def print_table(results: list[tuple[str, Verdict]]) -> None:
-    table = Table(box=None, pad_edge=False)
-    table.add_column("File", overflow="fold")
-    for head in ("Eye", "Outcome", "Grade", "Referable"):
-        table.add_column(head, no_wrap=True)
-    table.add_column("Why")
-    for file, verdict in results:
-        name = "".join(letter if letter.isprintable() else "?" for letter in file)
-        grade = "" if verdict.grade is None else GRADE_NAMES[verdict.grade]
-        score = f"{verdict.scores.referable:.2f}" if verdict.scores else ""
-        table.add_row(
-            Text(name),
-            verdict.eye,
-            Text(verdict.outcome, _STYLES[verdict.outcome]),
-            grade,
-            score,
-            Text(verdict.message),
-        )
-    totals = ", ".join(
-        f"{count} {outcome}" for outcome, count in Counter(verdict.outcome for _, verdict in results).items()
-    )
-    console = Console(width=None if sys.stdout.isatty() else 250, highlight=False)
-    console.print(table)
-    console.print(f"\n{totals}. {NOT_A_DEVICE}", style="dim")
+def overlay_names(given: list[Path], files: list[Path]) -> dict[Path, PurePath]:
+    """Each file's place below the folder that holds all that was given. Twins keep their extensions."""
+    top = os.path.commonpath([os.path.abspath(path if path.is_dir() else path.parent) for path in given])
+    places = {file: PurePath(os.path.relpath(file, top)) for file in files}
+    stems = Counter(place.parent / place.stem for place in set(places.values()))
+    return {
+        file: place.parent / f"{place.stem if stems[place.parent / place.stem] == 1 else place.name}{_OVERLAY}"
+        for file, place in places.items()
+    }

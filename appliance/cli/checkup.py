@@ -1,5 +1,7 @@
 """`fundusbox check`: tries each thing that the appliance depends on, and says how to mend it."""
 
+import errno
+import heapq
 import json
 import os
 import shutil
@@ -9,13 +11,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 
 import httpx
 
 from appliance.capture.clutter import captures_in
-from appliance.capture.decode import HEAD_BYTES, decode, format_of, read_bytes
+from appliance.capture.decode import read_bytes, stated_identity
 from appliance.capture.names import PRESETS, naming_pattern, printable, read_name
+from appliance.capture.orientation import OrientationWatch
 from appliance.capture.picture import BadFile
+from appliance.capture.tree import missing_share
 from appliance.common.errors import UserError
 from appliance.common.mqtt import Events, connect
 from appliance.common.times import EARLIEST_PLAUSIBLE
@@ -23,18 +28,55 @@ from appliance.config import Config
 from appliance.link import updates
 from appliance.link.https import HubClient
 from appliance.link.sync import describe
+from appliance.screener import Screener
 from appliance.screening.bundle import Bundle
+from appliance.store import ledger
 from appliance.store.database import DATABASE, Store, is_running
 
-_PREVIEWED = 10
+_PREVIEWED, _SCREENED, _LOOKED_AT = 10, 12, 200
 
 
 def _folder(config: Config) -> str:
-    os.scandir(config.camera.folder).close()
-    files = list(islice(captures_in(config.camera.folder), 200))
-    if closed := [file for file in files if not os.access(file, os.R_OK)]:
-        raise UserError(f"{printable(closed[0])} cannot be read")
-    return f"{config.camera.folder} can be read"
+    folder = config.camera.folder
+    if missing := missing_share(folder, ledger.has_files(Store(config.state_dir))):
+        raise UserError(missing)
+    for file in islice(captures_in(folder), _LOOKED_AT):
+        if file.is_symlink() and not file.is_file():
+            raise UserError(f"the link {printable(file)} leads {_where(file)}")
+        if not os.access(file, os.R_OK):
+            raise UserError(f"{printable(file)} cannot be read")
+    return f"{folder} can be read" + ("" if os.listdir(folder) else ". It is empty: if it is a share, is it mounted?")
+
+
+def _where(link: Path) -> str:
+    try:
+        link.stat()
+    except FileNotFoundError:
+        return "nowhere"
+    except OSError as error:
+        return "in a circle" if error.errno == errno.ELOOP else f"to what cannot be read ({error.strerror})"
+    return "in a circle"
+
+
+def _camera(config: Config) -> str:
+    """Screens the newest photographs that state their eye, to see which way up the camera shows it."""
+    camera = config.camera
+    watch, files = OrientationWatch(camera.orientation), filter(Path.is_file, captures_in(camera.folder))
+    newest = heapq.nlargest(_LOOKED_AT, files, key=os.path.getmtime)
+    stated = (
+        (file, stated_identity(file).over(read_name(file.relative_to(camera.folder), camera.pattern)))
+        for file in newest
+    )
+    labelled = list(islice(((file, identity) for file, identity in stated if identity.eye != "unknown"), _SCREENED))
+    if not labelled:
+        return "no photograph states its eye, so its orientation is not checked"
+    screener = Screener(updates.active_bundle(Store(config.state_dir), config), orientation=camera.orientation)
+    for file, identity in labelled:
+        with suppress(BadFile):
+            watch.note(identity.eye, screener.screen_bytes(read_bytes(file), identity).verdict)
+    if watch.advice:
+        raise UserError(watch.advice)
+    return f"nothing in {len(labelled)} labelled photographs speaks against the orientation {camera.orientation!r}"
 
 
 def _broker(config: Config) -> str:
@@ -71,7 +113,7 @@ def _disk(config: Config) -> str:
     store.set("checked", 1)
     if free < config.storage.min_free_mb:
         raise UserError(f"only {free:.0f} MB is free")
-    if (damage := store.value("PRAGMA quick_check(1)")) != "ok":
+    if damage := store.damage():
         raise UserError(f"{DATABASE} is damaged: {damage}")
     return f"{free:.0f} MB free; the database is sound"
 
@@ -84,6 +126,7 @@ _CHECKS: list[tuple[str, Callable[[Config], str], str]] = [
     ("folder", _folder, "Check camera.folder, that the share is mounted, and that the service's user may read it."),
     ("disk", _disk, "Free some space, and check that the service's user owns state_dir. Restore a damaged database."),
     ("bundle", _bundle, "Run `fundusbox bundle rollback`, or install fundusbox again."),
+    ("camera", _camera, "Until then no visit can be cleared, since each eye's photograph looks like the other eye."),
     ("broker", _broker, "Check mqtt.url, mqtt.ca_file, the credentials and the line. Screening works without it."),
     ("hub", _hub, "Check hub.url, hub.ca_file and the line. After 401, enrol this appliance again."),
     ("clock", _clock, "Run `timedatectl set-ntp true`, or set the date by hand."),
@@ -109,10 +152,7 @@ def _preview(config: Config) -> Iterator[str]:
     names = [path.relative_to(folder) for path in islice(captures_in(folder), _PREVIEWED)]
     yield "\nHow files will be read:" if names else "\nThe folder has no photographs to preview."
     for name in names:
-        identity = read_name(name, config.camera.pattern)
-        with suppress(BadFile):
-            if format_of((data := read_bytes(folder / name))[:HEAD_BYTES]) == "DICOM":
-                identity = decode(data).identity.over(identity)
+        identity = stated_identity(folder / name).over(read_name(name, config.camera.pattern))
         taken = f"{identity.taken:%Y-%m-%d %H:%M}" if identity.taken else "from the file"
         patient = repr(identity.patient_id) if identity.patient_id else "unknown"
         eye = "from the anatomy" if identity.eye == "unknown" else identity.eye
