@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,7 @@ _TOTAL = re.compile(r"(grand|sub)?(totals?|sum|count|mean|average)(rows?|images|
 _YES_NO = dict.fromkeys(("0", "no", "n", "false", "absent"), False)
 _YES_NO |= dict.fromkeys(("1", "yes", "y", "true", "present"), True)
 _RISK = _YES_NO | {"1": False, "2": True}  # 2 is within a disc diameter of the fovea
+_SPOILED = re.compile(r"\d[.,]\d+e\+\d+|#[a-z/0]+[!?]|#n/a|nan", re.IGNORECASE)
 _SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls")
 _PROBLEMS_SHOWN = 10
 
@@ -148,6 +150,9 @@ def _case(row: dict[str, str], path: Path, grade: int, patient: str, meanings: d
     chance = row.get("chance", "1").replace(",", ".").lower()
     if not re.fullmatch(r"[\d.e-]+", chance) or not 0 < float(chance) <= 1:
         raise ValueError(f"chance must be above 0 and at most 1, not {row['chance']!r}")
-    ungrouped = re.sub(r"(?<=\d)[\s,.'](?=\d{3}(?!\d))", "", row.get("patient", ""))  # 1,002 is patient 1002
+    stated = unicodedata.normalize("NFKC", row.get("patient", ""))
+    if _SPOILED.fullmatch(stated):
+        raise ValueError(f"the spreadsheet has spoiled the patient's number: {stated!r}. Format that column as text")
+    ungrouped = re.sub(r"(?<=\d)[\s,.'](?=\d{3}(?!\d))", "", stated)  # 1,002 is patient 1002
     why = WhySent(row.get("why", "").lower() or "shadow")
     return Labelled(path, grade, _whole(ungrouped) or patient, oedema, why, float(chance))

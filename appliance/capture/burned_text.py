@@ -64,7 +64,16 @@ def _lines(rgb: Image, ink: Image, diameter: float) -> Iterator[Box]:
                 if _SHORTEST <= height < _TALLEST * diameter and width > 1.3 * height:
                     place = np.s_[max(0, top - 2) : top + height + 2, max(0, left - 2) : left + width + 2]
                     if _is_text(_measure(rgb[place], ink[place], mask[place] > 0, height)):
-                        yield left - height, top - 0.4 * height, left + width + height, top + 1.4 * height
+                        start, end = _whole_line(ink[top : top + height], left, left + width)
+                        yield start - height, top - 0.4 * height, end + height, top + 1.4 * height
+
+
+def _whole_line(band: Image, start: int, end: int) -> tuple[int, int]:
+    """Takes in the words on either side, which may be too short or too faint to be known for text alone."""
+    peaks = band.max(axis=0)
+    inked = np.union1d(np.flatnonzero(peaks > 0.6 * np.percentile(peaks[start:end], 90)), np.arange(start, end))
+    words = np.split(inked, 1 + np.flatnonzero(np.diff(inked) > 1.5 * len(band)))
+    return next((int(word[0]), int(word[-1]) + 1) for word in words if word[-1] >= start)
 
 
 def _measure(rgb: Image, ink: Image, mask: Image, height: int) -> _Line | None:
@@ -98,11 +107,12 @@ def _measure(rgb: Image, ink: Image, mask: Image, height: int) -> _Line | None:
 
 def _is_text(line: _Line | None) -> bool:
     """The fainter or shorter a line, the more regular it must be."""
-    if not line or line.sharpness < 0.62 or line.density < 1.1 or line.upright < 0.85 or line.fill > 0.55:
+    if not line or line.sharpness < 0.62 or line.fill > 0.6:
         return False
-    return line.aligned > 0.62 and (
-        line.contrast > 155
-        or line.strokes >= 14
+    if line.contrast > 160 and line.density > 0.8 and line.aligned > 0.4:  # as in Arabic, which flows along its line
+        return True
+    return (line.density > 1.1 and line.upright > 0.85 and line.aligned > 0.62) and (
+        line.strokes >= 14
         or (line.strokes >= 8 and line.aligned > 0.8 and line.ink_spread < 0.06)
         or (line.contrast > 100 and line.strokes >= 6 and line.aligned > 0.75 and line.ink_spread < 0.04)
     )

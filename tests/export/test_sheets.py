@@ -59,6 +59,7 @@ def test_excel_with_a_title_row(folder):
         ("Foto,Stadium\n7_left,0", "(?s)Found: 'Foto', 'Stadium'.*Accepted for `grade`: grade, .*--column grade=NAME"),
         ("image,grade\n7_left,1.5", "unknown grade"),
         ("image,grade\n7_left,0\n7_left,2", "row 3: 7_left is listed twice"),
+        ("image,grade,patient\n7_left,0,1.23E+11", "row 2: the spreadsheet has spoiled"),
         ("image,grade,chance\n7_left,0,", "chance must be"),
         ("image,grade,grade\n7_left,0,1", "two columns"),
         ("a,b\n7_left,0", "`image` and a `grade`"),

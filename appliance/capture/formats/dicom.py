@@ -26,6 +26,7 @@ PHOTOGRAPH_CLASSES = (
 )
 _JPEG_LOSSLESS, _JPEG_2000 = (uid.JPEGLosslessSV1, uid.JPEGLossless), (uid.JPEG2000Lossless, uid.JPEG2000)
 _NEED_GDCM = (*_JPEG_LOSSLESS, uid.JPEGLSLossless, uid.JPEGLSNearLossless)
+_RLE_HOLE = bytes(130)  # longer than a literal run
 _ALWAYS_READ = (*uid.UncompressedTransferSyntaxes, uid.RLELossless, *_JPEG_2000, uid.JPEGBaseline8Bit)
 
 
@@ -73,6 +74,8 @@ def _compressed(dataset: pydicom.Dataset, min_side: int | None) -> Picture:
     if syntax == uid.RLELossless:
         if not len(frame) / 2 < get_expected_length(dataset) < 64 * len(frame):  # the least and most that it packs
             raise ValueError("the frame is not of its tags' size")
+        if _RLE_HOLE in frame:
+            raise ValueError("a hole")
         return Picture(_with_pydicom(dataset))
     stream = Stream.parse(frame)
     _check_frame(dataset, stream.height, stream.width)

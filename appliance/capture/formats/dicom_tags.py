@@ -9,6 +9,7 @@ from datetime import date, datetime
 
 import pydicom
 from pydicom import uid
+from pydicom.dataelem import RawDataElement
 from pydicom.filereader import read_dataset
 
 from appliance.capture.names import Identity, eye_of
@@ -33,6 +34,8 @@ class Rationed(io.BytesIO):
     def read(self, size: int | None = -1) -> bytes:
         self.reads += 1
         if self.reads > _MOST_READS:
+            if not any(super().read(64)):  # zeros read as empty tags
+                raise BadFile(Reason.INCOMPLETE, "Part of the DICOM is unwritten zeros.")
             raise BadFile(Reason.TOO_LARGE, "The DICOM has tens of thousands of tags, items or fragments.")
         return super().read(size)
 
@@ -43,7 +46,7 @@ def read_tags(data: bytes) -> pydicom.Dataset:
     start = file.tell()
     meta = pydicom.FileMetaDataset(read_dataset(file, False, True, stop_when=lambda tag, *_: tag >> 16 != 2))
     if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
-        dataset = read_dataset(Rationed(_inflated(memoryview(data)[file.tell() :])), False, True)
+        dataset = _read_inflated(_inflated(memoryview(data)[file.tell() :]))
         dataset.file_meta = meta
     else:
         file.seek(0)
@@ -57,6 +60,16 @@ def read_tags(data: bytes) -> pydicom.Dataset:
         length = getattr(dataset.get_item(tag, keep_deferred=True), "length", 0)
         if length > _LONGEST_TEXT and tag.group not in _PIXEL_GROUPS:
             del dataset[tag]
+    return dataset
+
+
+def _read_inflated(data: bytes) -> pydicom.Dataset:
+    """It has no checksum, but a hole changes its length, so that the pixels no longer end where the next tag begins."""
+    dataset = read_dataset(Rationed(data), False, True)
+    if isinstance(pixels := dataset.get_item("PixelData"), RawDataElement):
+        after = data[pixels.value_tell + pixels.length :][:6]
+        if not re.fullmatch(rb"|..\0\0UL|..[\x10-\xff]\0LO|\xfa\xff\xfa\xffSQ|\xfc\xff\xfc\xffOB", after, re.DOTALL):
+            raise ValueError("a hole")
     return dataset
 
 

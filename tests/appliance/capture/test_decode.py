@@ -1,4 +1,3 @@
-import io
 import os
 import struct
 import subprocess
@@ -16,16 +15,12 @@ from pydicom import uid
 from appliance.capture.decode import decode
 from appliance.capture.picture import BadFile, Clutter
 from deploy.synthetic import jpeg, sample
+from tests.support.forms import pillow
 from tests.support.pictures import dicom, encode, photograph
 from tests.support.processes import run
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SMALL = cv2.resize(sample(), (300, 300), interpolation=cv2.INTER_AREA)
-
-
-def pillow(rgb, kind, **options):
-    buffer = io.BytesIO()
-    PIL.Image.fromarray(rgb).save(buffer, kind, **options)
-    return buffer.getvalue()
 
 
 FILES = {
@@ -136,13 +131,13 @@ def test_dicom_and_jpeg_twins_get_one_verdict(screener, healthy, tmp_path):
     assert screener.screen(tmp_path / "a").scores == screener.screen(tmp_path / "b.txt").scores
 
 
-def test_jpeg_lossless_loads_with_gdcm_and_names_the_codec_without(tmp_path):
+def test_jpeg_ls_loads_with_gdcm_and_names_the_codec_without(tmp_path):
     (tmp_path / "raw.dcm").write_bytes(FILES["ophthalmic 8 bit"])
-    run("dcmcjpeg", "raw.dcm", "lossless.dcm", cwd=tmp_path)
+    run("dcmcjpls", "raw.dcm", "lossless.dcm", cwd=tmp_path)
     assert (decode((tmp_path / "lossless.dcm").read_bytes()).rgb == SMALL).all()
     script = "import sys; sys.modules['gdcm'] = None; import appliance; print(appliance.Screener().screen('lossless.dcm').message)"
     message = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert "JPEG Lossless" in message
+    assert "JPEG-LS" in message
     assert "GDCM" in message
 
 
