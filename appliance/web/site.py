@@ -44,6 +44,10 @@ class Site:
             "asked_text": ASKED,
             "no_hub_text": NO_HUB,
         }
+        for template in self._pages.list_templates():  # now, so that the first page is as quick as the rest
+            self._pages.get_template(template)
+        for language in self.languages.values():
+            language.day(self.store.clock.today())
 
     def plain(self, request: Request, template: str, code: str | None = None, **values: Any) -> HTMLResponse:
         """A page that shows nothing but its `values`, in the language of that `code` or else the operator's."""
