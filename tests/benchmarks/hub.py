@@ -1,18 +1,20 @@
 import random
 import time
+from datetime import date, timedelta
 
 import httpx
 import numpy as np
 import paho.mqtt.client as paho
-from sqlalchemy import text
+import psutil
 
 from appliance.protocol.messages import Status, topic
 from hub import accounts, enrolment
+from hub.programme.periods import Period
+from tests.benchmarks import million
 from tests.support import records
 from tests.support.processes import Hub, Process, listening, postgres_server, program, until
 
-APPLIANCES = 500
-MARKS = [("microaneurysms", 0.1234, 0.5678, 0.0021)] * 12
+APPLIANCES = million.CLINICS
 
 
 def _programme(rig, database):
@@ -32,7 +34,10 @@ def ingest(rig, processes="1", each="60"):
         until(lambda number=number: listening(hub.port + number - 1))
     seqs = [*range(1, int(each) + 1), *range(1, int(each) + 1, 10)]
     backlogs = {
-        name: [records.verdict(f"{name} {seq}", device=name, seq=seq, marks=MARKS).model_dump_json() for seq in seqs]
+        name: [
+            records.verdict(f"{name} {seq}", device=name, seq=seq, marks=million.MARKS).model_dump_json()
+            for seq in seqs
+        ]
         for name in secrets
     }
     time.sleep(2)
@@ -65,51 +70,63 @@ def ingest(rig, processes="1", each="60"):
     )
 
 
-def pages(rig):
-    hub, _ = _programme(rig, rig.stack.enter_context(postgres_server())())
-    body, now = records.verdict(reason="disputed", why="disputed", marks=MARKS).model_dump_json(), time.time()
-    with hub.database.write() as connection:
-        for statement in (
-            """INSERT INTO verdicts (id, device, patient, outcome, captured, body)
-               SELECT md5(n::text), 'clinic-' || n % 500, md5((n / 4)::text), (ARRAY['routine', 'routine', 'routine', 'routine', 'refer', 'review', 'retake'])[1 + n % 7],
-                      :now - (1000000 - n) * 31.5, :body FROM generate_series(1, 1000000) n""",
-            """INSERT INTO daily SELECT device, floor(captured / 86400), count(*) - 2, 1, 1, 0, 0 FROM verdicts GROUP BY 1, 2""",
-            """INSERT INTO cases (id, device, visit, eye, outcome, why, rank, captured, due, has_image, grade)
-               SELECT id, device, patient, 'left', outcome, 'disputed', n % 3, captured, captured + 1e6, true, CASE WHEN n < 930000 THEN n END FROM verdicts WHERE outcome = 'review'""",
-            "INSERT INTO grades SELECT grade, id, 'user', '', 0, false, false, captured FROM cases WHERE grade IS NOT NULL",
-            "INSERT INTO audits SELECT id, device, floor(captured / 86400), 1 FROM verdicts WHERE n % 23 = 0",
-            "INSERT INTO access_log (at, \"user\", action, subject) SELECT captured, 'user', 'opened', id FROM cases",
-            "UPDATE appliances SET last_seen = :now, status = :status",
-            "ANALYZE",
-        ):
-            connection.execute(
-                text(statement), {"now": now, "body": body, "status": Status(device="x", online=True).model_dump_json()}
-            )
-    accounts.set_user(hub.database, "user", records.PASSWORD, doctor=True, manager=True)
-    browser, rng = httpx.Client(base_url=hub.url), random.Random(0)
+PAGES = (
+    *("/programme", "/programme/clinic-{site}", "/metrics", "/worklist"),
+    *("/report", "/report?{month}", "/report.csv?{month}", "/report?device=clinic-{site}&since={day}"),
+    *("/results", "/results?id={patient:.8}", "/results?id=MRN-{number}", "/results/clinic-{site}/{visit}"),
+    *("/results?device=clinic-{site}&outcome=refer", "/results?until={day}&outcome=overdue"),
+    *("/results?outcome=urgent", "/results?outcome=not_told", "/results?outcome=incomplete", "/results?outcome=review"),
+    *("/results?show=photographs&outcome=refer&device=clinic-{site}", "/results?outcome=retake"),
+    *("/results?show=no_patient", "/results?show=photographs&outcome=overdue"),
+    *(
+        "/log",
+        "/log?action=revoked",
+        "/log?user=user&until={day}",
+        "/log?subject={visit:.8}",
+        "/log?subject=clinic-{site}",
+    ),
+    *("/fhir/DiagnosticReport?_lastUpdated=gt{day}", "/report?since={year}"),
+)
+
+
+def time_pages(url, database, paths=PAGES, times=20):
+    accounts.set_user(database, "user", records.PASSWORD, doctor=True, manager=True)
+    tokens = {scope: accounts.set_token(database, scope, scope) for scope in ("records", "metrics")}
+    browser, rng, now = httpx.Client(base_url=url, timeout=600), random.Random(0), date.today()
     browser.post("/login", data={"name": "user", "password": records.PASSWORD})
-    for path in (
-        *(
-            "/worklist",
-            "/cases/{case}",
-            "/programme",
-            "/programme/clinic-{site}",
-            "/log",
-            "/results",
-            "/results?id={case}",
-        ),
-        *(
-            "/results?device=clinic-{site}&outcome=refer",
-            "/results?device=clinic-{site}&outcome=rejected",
-            "/results?until={day}&outcome=retake",
-        ),
-    ):
+    for path in paths:
         seconds = []
-        for _ in range(40):
-            values = {
-                "case": records.an_id(7 * rng.randrange(140_000) + 5),
-                "site": rng.randrange(500),
-                "day": time.strftime("%F", time.gmtime(now - rng.uniform(0, 3e7))),
+        browser.headers["Authorization"] = f"Bearer {tokens['metrics' if path == '/metrics' else 'records']}"
+        for _ in range(times):
+            number, day = 5 * rng.randrange(1, million.VISITS // 5), now - timedelta(rng.randrange(300))
+            month = Period.month_of(day, None)
+            values = {name: records.an_id(f"{name}{number}") for name in ("patient", "visit")} | {
+                "number": number,
+                "site": number % APPLIANCES,
+                "day": day,
+                "month": f"since={month.first}&until={month.last}",
+                "year": now - timedelta(365),
             }
             seconds.append(browser.get(path.format(**values)).raise_for_status().elapsed.total_seconds())
-        print(f"{path}: 95% within {1000 * np.percentile(seconds, 95):.0f} ms")
+        print(f"{path}: half within {1000 * np.median(seconds):.0f} ms, 95% {1000 * np.percentile(seconds, 95):.0f} ms")
+    return browser
+
+
+def time_exports(browser, hub, database):
+    """The CPU time of the hub's process and of PostgreSQL's together."""
+
+    def used():
+        backends = records.column(database, "SELECT pid FROM pg_stat_activity WHERE backend_type = 'client backend'")
+        return sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in (hub, *backends))
+
+    for show in ("visits", "photographs"):
+        before = used()
+        with browser.stream("GET", f"/results.csv?show={show}") as answer:
+            rows = sum(piece.count(b"\n") for piece in answer.iter_raw()) - 1
+        print(f"CSV of {rows} {show}: {used() - before:.1f} s of CPU")
+
+
+def pages(rig):
+    hub, _ = _programme(rig, rig.stack.enter_context(postgres_server())())
+    million.seed(hub.database)
+    time_exports(time_pages(hub.url, hub.database), hub.process.pid, hub.database)

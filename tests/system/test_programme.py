@@ -131,7 +131,7 @@ def test_the_report_counts_a_month_of_people_by_their_final_results(hub, page):
     assert "YYYY-MM" in hub.command("report", "--month", "March", expect=1).stderr
 
     log_in(page, hub, "/report")
-    page.get_by_label("From").fill("2026-03-01")
+    page.get_by_label("From", exact=True).fill("2026-03-01")
     page.get_by_label("To", exact=True).fill("2026-03-31")
     assert table(download(page, "CSV")) == MARCH
     page.get_by_role("button", name="Show").click()
@@ -146,7 +146,7 @@ def test_the_report_counts_a_month_of_people_by_their_final_results(hub, page):
     page.locator(".tile", has_text="referred").get_by_role("link").first.click()
     expect(page.locator("#visits tbody tr")).to_have_count(8)
     page.get_by_label("Clinic").select_option("old")
-    page.get_by_label("From").fill("2026-03-18")
+    page.get_by_label("From", exact=True).fill("2026-03-18")
     assert [row["reason"] for row in csv.DictReader(io.StringIO(download(page, "CSV")))] == ["review_overdue"]
     assert len(json.loads(download(page, "FHIR"))["entry"]) == 1
 
