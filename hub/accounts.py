@@ -121,7 +121,7 @@ def log_in(database: Database, name: str, password: str, address: str, browser: 
     row = database.one(select(t.users).where(t.users.c.name == name))
     hashed = row.password_hash if row else _decoy()
     proof = hmac.new(hashed.encode(), b"browser", "sha256").hexdigest()
-    place = f"the browser of {name}" if hmac.compare_digest(browser.encode(), proof.encode()) else address
+    place = _digest(proof) if hmac.compare_digest(browser.encode(), proof.encode()) else address
     # What is typed for an unknown name may be a password, or a patient's number.
     counted, logged = (name, name) if row else (_digest(proof + name), "unknown name")
     try:

@@ -26,14 +26,15 @@ def tombstones(connection: Connection, subjects: set[tuple[Any, Any]]) -> set[tu
 
 
 def forget(database: Database, connection: Connection, device: str, ids: list[str]) -> int:
-    """Returns how many of them the hub held."""
+    """Returns how many records the hub held of them."""
     count = 0
     for part in in_parts(set(ids)):
         connection.execute(
             upsert(connection, t.erased).on_conflict_do_nothing(), [{"device": device, "id": one} for one in part]
         )
         for column in (t.amendments.c.verdict, t.set_aside.c.subject):
-            connection.execute(delete(column.table).where(column.table.c.device == device, column.in_(part)))
+            early = delete(column.table).where(column.table.c.device == device, column.in_(part))
+            count += connection.execute(early).rowcount
         verdicts, visits = (
             connection.execute(select(table.c.id, visit).where(table.c.device == device, table.c.id.in_(part))).all()
             for table, visit in ((t.verdicts, t.verdicts.c.visit), (t.visits, t.visits.c.id))

@@ -8,9 +8,11 @@ import typer
 
 from appliance.common.commands import stop_on_signals
 from appliance.common.errors import UserError
+from appliance.common.systemd import notify_systemd
 from hub.cli.opening import ConfigFile, open_hub
 
 app = typer.Typer()
+_MIGRATION_SECONDS = 4 * 3600  # or systemd would cut a large hub's upgrade short, at every start
 
 
 @app.command()
@@ -23,6 +25,7 @@ def run(
     from hub import service
 
     logging.getLogger("hub").setLevel(logging.INFO)
+    notify_systemd(f"EXTEND_TIMEOUT_USEC={_MIGRATION_SECONDS * 10**6}")
     with open_hub(config) as database:
         service.run(database, process, stop)
 

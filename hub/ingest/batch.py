@@ -62,9 +62,9 @@ def catch_up(database: Database) -> None:
 def _store(database: Database, connection: Connection, reading: Reading) -> bool:
     """Returns whether anything was erased."""
     of = reading.by_kind
-    for gone in of[Erased]:
-        if erasure.forget(database, connection, gone.device, gone.ids):
-            access_log.note(connection, gone.device, "erased a patient", "at the clinic", once_in=10)
+    erasing = [gone for gone in of[Erased] if erasure.forget(database, connection, gone.device, gone.ids)]
+    for gone in erasing:
+        access_log.note(connection, gone.device, "erased a patient", "at the clinic")
     subjects = {(one.device, one.id) for one in of[Verdict] + of[Visit]}
     subjects |= {(one.device, one.verdict) for one in of[Filing] + of[Image]}
     subjects |= {(row["device"], row["subject"]) for row in reading.unreadable}
@@ -80,7 +80,7 @@ def _store(database: Database, connection: Connection, reading: Reading) -> bool
         erasure.order(connection, device, patient)  # its clinic still has it, as after a restore
     obeyed = [_acknowledge(connection, ack) for ack in of[Ack]]
     settling.settle_visits(connection, touched)
-    return bool(of[Erased]) or Erase.kind in obeyed
+    return bool(erasing) or Erase.kind in obeyed
 
 
 def _store_visits(connection: Connection, visits: list[Visit]) -> set[settling.VisitKey]:

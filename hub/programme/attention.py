@@ -1,13 +1,16 @@
 """What needs a person. The overview leads with these events, and notifications and metrics carry the same ones."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from appliance.common.times import DAY
 from hub.config import Expected
 from hub.programme.periods import ago
 from hub.programme.rates import pooled_audit
 from hub.programme.sites import Site
 
+_REVOKED_FOLLOWED_FOR = 30 * DAY
 # The most pressing come first.
 KINDS = {
     "urgent": "Urgent cases overdue",
@@ -43,13 +46,13 @@ def _of_patients(site: Site) -> Iterator[Event]:
     """A rising count is a new event: it is another patient."""
     if count := site.urgent_unanswered:
         text = f"{_many(count, 'urgent case')} past the deadline for a doctor's answer."
-        yield Event("urgent", site.name, text, f"unanswered {count}", outcome="review")
+        yield Event("urgent", site.name, text, f"unanswered {count}", outcome="urgent")
     if count := site.urgent_overdue:
         text = f"{_many(count, 'urgent referral')} not seen by the due date."
-        yield Event("urgent", site.name, text, f"overdue {count}", outcome="overdue")
+        yield Event("urgent", site.name, text, f"overdue {count}", outcome="urgent_overdue")
     if count := site.unheard:
         text = f"A doctor has referred {_many(count, 'patient')}, and the appliance has not heard. Call the clinic."
-        yield Event("unheard", site.name, text, str(count), outcome="not_told")
+        yield Event("unheard", site.name, text, str(count), outcome="unheard")
     if count := site.half_told:
         text = f"Version 0.1.0 took {_many(count, 'answer')} as a plain referral, without the reason. Upgrade it."
         yield Event("unheard", site.name, text, f"upgrade {count}")
@@ -75,9 +78,11 @@ def _of_appliance(site: Site, expected: Expected) -> Iterator[Event]:
 
 
 def events(sites: list[Site], expected: Expected) -> list[Event]:
-    """A revoked appliance needs nobody, but its patients still do."""
+    """A revoked appliance needs nobody. Its patients do, for a while: no word will come that they were seen."""
+    recent = time.time() - _REVOKED_FOLLOWED_FOR
     longest_silent_first = sorted(sites, key=lambda site: (site.last_seen or 0) if site.contact == "silent" else 0)
-    found = [event for site in sites for event in _of_patients(site)]
+    followed = [site for site in sites if not site.revoked or (site.last_seen or 0) > recent]
+    found = [event for site in followed for event in _of_patients(site)]
     if len(sites) > 1:
         pooled = pooled_audit([site.rates for site in sites]).drift(expected)
         found += [Event("drift", "", text, name) for name, text in pooled.items()]

@@ -18,7 +18,7 @@ _SCREENING, _OEDEMA = "134395001", "312912001"
 _SEVERITY = {"left": "71490-7", "right": "71491-5"}
 _ANSWERS = ("LA18643-9", "LA18644-7", "LA18645-4", "LA18646-2", "LA18648-8")
 _WHY_NO_GRADE = {
-    "missing": ("not-performed", "Not photographed"),
+    "missing": ("not-performed", "No photograph is known to be of this eye"),
     "review": ("temp-unknown", "Awaiting a doctor"),
     "retake": ("unknown", "Ungradable"),
     "disc_only": ("unknown", "The macula was not shown"),

@@ -66,7 +66,8 @@ class Photograph:
 
 
 def _eye(side: Eye, stated: str, photographs: list[Photograph]) -> dict[str, Any]:
-    own = [one for one in photographs if one.row.eye == side]
+    # The clinic counts an eye as missing when its label contradicts the anatomy.
+    own = [one for one in photographs if one.row.eye == side and stated != "missing"]
     result = "refer" if any(one.doctor_refers for one in own) else stated
     known = [(one.grade, bool(one.doctor)) for one in own if one.grade is not None]
     grade, by_doctor = max(known, default=(None, False))

@@ -26,6 +26,8 @@ def visits(today: date) -> dict[str, Condition]:
         "not_told": referred & ~_r.told,
         "attended": referred & (_r.referral == ReferralState.ATTENDED.value),
         "overdue": _r.due < today,
+        "urgent_overdue": _r.urgent & (_r.due < today),
+        "unheard": referred & _r.unconfirmed,
         "untracked": referred & _r.referral.is_(None),
         "withdrawn": _r.outcome == "withdrawn",
     }

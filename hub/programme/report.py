@@ -59,6 +59,16 @@ class Report:
     trend: list[tuple[Period, Figures]]
 
 
+def _within(device: str) -> list[groups.Condition]:
+    """The period is left open, for `_bounds`, so that one statement serves each step of a trend."""
+    counted = [_r.started >= bindparam("start"), _r.started < bindparam("end"), groups.COUNTED]
+    return [*counted, _r.device == device] if device else counted
+
+
+def _bounds(period: Period) -> dict[str, float]:
+    return {"start": period.start, "end": period.end}
+
+
 def _aggregates(period: Period) -> list[ColumnElement[Any]]:
     counted = {name: condition for name, condition in groups.visits(today(period.zone)).items() if name in COUNTS}
     return [
@@ -83,10 +93,20 @@ def _count_apart(connection: Connection, period: Period, device: str, clinics: d
             _add(clinics[row.device], row)
 
 
+def in_brief(database: Database, period: Period, device: str = "") -> dict[str, Figures]:
+    """Only those screened and referred, and the photographs apart."""
+    clinics: dict[str, Figures] = defaultdict(Figures)
+    referred = func.count().filter(groups.visits(today(period.zone))["referred"]).label("referred")
+    query = select(_r.device, func.count().label("screened"), referred).where(*_within(device)).group_by(_r.device)
+    with database.snapshot() as connection:
+        for row in connection.execute(query, _bounds(period)):
+            _add(clinics[row.device], row)
+        _count_apart(connection, period, device, clinics)
+    return clinics
+
+
 def report(database: Database, period: Period, device: str = "", with_trend: bool = False) -> Report:
-    within = [_r.started >= bindparam("start"), _r.started < bindparam("end"), groups.COUNTED]
-    within += [_r.device == device] if device else []
-    whole, aggregates = {"start": period.start, "end": period.end}, _aggregates(period)
+    within, whole, aggregates = _within(device), _bounds(period), _aggregates(period)
     parts = period.parts() if with_trend else []
     starts = [part.start for part in parts]
     clinics: dict[str, Figures] = defaultdict(Figures)
@@ -102,10 +122,7 @@ def report(database: Database, period: Period, device: str = "", with_trend: boo
                 _add(clinics[row.device], row)
         _count_apart(connection, period, device, clinics)
         one_step = select(*aggregates).where(*within)
-        steps = [
-            Figures(**connection.execute(one_step, {"start": part.start, "end": part.end}).one()._asdict())
-            for part in parts
-        ]
+        steps = [Figures(**connection.execute(one_step, _bounds(part)).one()._asdict()) for part in parts]
         answered = select(_r.device, _r.started, _r.turnaround).where(*within, _r.turnaround.is_not(None))
         for clinic, started, turnaround in connection.execute(answered, whole):
             clinics[clinic].turnarounds.append(turnaround)

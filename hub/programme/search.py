@@ -33,6 +33,8 @@ OF_VISITS = {
     "told": "Referred, told",
     "attended": "Referred, attended",
     "overdue": "Referred, overdue",
+    "urgent_overdue": "Urgent, overdue",
+    "unheard": "Not yet at the clinic",
     "withdrawn": "Withdrawn",
 }
 OF_PHOTOGRAPHS = {"retake": "Photograph to take again", "rejected": "File not screened"}

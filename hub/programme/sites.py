@@ -12,6 +12,8 @@ from appliance.common.times import DAY
 from appliance.protocol.messages import BundleOffer, Status
 from hub import tables as t
 from hub.database import Database
+from hub.doctor.cases import URGENT
+from hub.doctor.tables import cases
 from hub.programme import groups, rates
 from hub.programme.periods import today
 from hub.programme.rates import Rates
@@ -19,6 +21,7 @@ from hub.programme.rates import Rates
 _OFFLINE_AFTER = 180  # seconds; an appliance reports every 30
 _REFUSAL_SHOWN_FOR = 7 * DAY
 _HEARD_WITHIN = 600  # seconds in which a clinic that is online has acted on a doctor's referral
+_IMAGE_AWAITED_FOR = 30 * DAY
 _WEEKS = 26
 _r = t.results.c
 
@@ -62,13 +65,21 @@ class Site:
 def _counts(database: Database) -> list[Select[Any]]:
     """Each gives a device, and fields of its `Site`. A flag is worded as in its partial index."""
     now, group, count = time.time(), groups.visits(today(database.config.time_zone)), func.count
+    c = cases.c
     return [
         select(
             _r.device,
             count().label("waiting"),
             func.min(_r.waiting_since).label("waiting_since"),
-            count().filter(_r.urgent, _r.deadline < now).label("urgent_unanswered"),
         ).where(group["waiting"]),
+        # By its case: the photograph may have no patient, or the deadline may have turned the visit into a referral.
+        select(c.device, count(c.visit.distinct()).label("urgent_unanswered")).where(
+            c.grade.is_(None),
+            c.rank == URGENT,
+            ~c.withdrawn,
+            c.due < now,
+            c.has_image | (c.due > now - _IMAGE_AWAITED_FOR),
+        ),
         select(_r.device, count().label("overdue"), count().filter(_r.urgent).label("urgent_overdue")).where(
             group["overdue"]
         ),

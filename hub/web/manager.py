@@ -6,12 +6,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Path, Query, Response
 from pydantic import Field
-from sqlalchemy import func, select
 
 from hub import log
 from hub import tables as t
 from hub.database import Database
-from hub.programme import attention, groups, report, sites
+from hub.programme import attention, report, sites
 from hub.programme.periods import Period, today
 from hub.programme.rates import pooled_audit
 from hub.programme.search import Dates, Word
@@ -44,19 +43,13 @@ class LogForm(Dates):
 
 def _now(database: Database, found: list[sites.Site], device: str = "") -> dict[str, object]:
     """What the overview and a clinic's page both show."""
-    zone, r = database.config.time_zone, t.results.c
+    zone = database.config.time_zone
     month = Period.month_of(today(zone), zone)
-    counts = (
-        select(r.device, func.count(), func.count().filter(groups.visits(today(zone))["referred"]))
-        .where(r.started >= month.start, r.started < month.end, groups.COUNTED)
-        .group_by(r.device)
-    )
-    rows = database.all(counts.where(r.device == device) if device else counts)
+    counts = report.in_brief(database, month, device)
     events = attention.events(found, database.config.expected)
     return {
         "month": month,
-        "screened": {name: count for name, count, _ in rows},
-        "referred": {name: count for name, _, count in rows},
+        "counts": counts,
         "events": {attention.KINDS[kind]: list(own) for kind, own in groupby(events, lambda event: event.kind)},
         "sites": sorted(found, key=lambda site: (site.revoked, site.contact != "silent")),
         "audit": pooled_audit([site.rates for site in found]),

@@ -1,5 +1,6 @@
 """What other programs read with a token: FHIR for health records, and metrics for Prometheus."""
 
+from datetime import date
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
@@ -40,7 +41,7 @@ def capabilities(_: RecordSystem) -> Response:
         {
             "resourceType": "CapabilityStatement",
             "status": "active",
-            "date": "2027",
+            "date": date.today().isoformat(),
             "kind": "instance",
             "implementation": {"description": "fundusbox hub"},
             "fhirVersion": "4.0.1",

@@ -59,6 +59,8 @@ def troubled(database, clinic):
     """One event of every kind but drift."""
     long_ago = datetime.now(UTC) - timedelta(days=15)
     clinic.screen("waits", "disputed", when=long_ago, urgent=True, number="MRN-1").screen("unheard", "disputed")
+    clinic.photograph("waits", "right", "disputed", id=an_id("urgent"), priority="urgent", captured_at=long_ago)
+    clinic.revise("waits", outcome="refer", reason="review_overdue")
     clinic.screen("late", "referable_dr", urgent=True, referral={"state": "booked", "due": date(2026, 1, 9)})
     with database.write() as connection:
         orders.add(connection, "clinic-a", BundleOffer(id=an_id("offer"), bundle="new", sha256="0" * 64), "0" * 64)
