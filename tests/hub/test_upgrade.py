@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,17 +14,13 @@ from sqlalchemy.exc import IntegrityError
 
 from hub import accounts, backup, ingest
 from hub.tables import metadata
-from tests.support.processes import ROOT, run
 from tests.support.records import PASSWORD, an_id, at_hub, column, verdict
-
-RELEASE = "4aa3bff"
+from tests.support.release import unpack_release
 
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")
-    run("git", "archive", "-o", folder / "tree.tar", RELEASE, "appliance", "deploy", "hub", "tests", cwd=ROOT)
-    shutil.unpack_archive(folder / "tree.tar", folder)
+    unpack_release(folder := tmp_path_factory.mktemp("release"))
     return folder
 
 
