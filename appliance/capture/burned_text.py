@@ -113,6 +113,6 @@ def _is_text(line: _Line | None) -> bool:
         return True
     return (line.density > 1.1 and line.upright > 0.85 and line.aligned > 0.62) and (
         line.strokes >= 14
-        or (line.strokes >= 8 and line.aligned > 0.8 and line.ink_spread < 0.06)
+        or (line.contrast > 85 and line.strokes >= 8 and line.aligned > 0.8 and line.ink_spread < 0.06)
         or (line.contrast > 100 and line.strokes >= 6 and line.aligned > 0.75 and line.ink_spread < 0.04)
     )

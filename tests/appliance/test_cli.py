@@ -1,13 +1,16 @@
+import csv
 import json
 import os
 import subprocess
 import sys
 
 import cv2
+import json_schema
 import jsonschema
 import pytest
 
-from appliance.messages import json_schema
+from appliance.cli.results import print_table
+from appliance.messages import csv
 from appliance.protocol.messages import FROM_APPLIANCE, FROM_HUB
 from deploy.synthetic import jpeg
 from tests.support.pictures import photograph
@@ -47,6 +50,36 @@ def test_the_table_keeps_names_as_text_and_overlays_are_drawn(folder, tmp_path):
     assert "[red]cut.jpg" in table
     assert "1 routine, 1 refer, 1 rejected" in table
     assert len(list((tmp_path / "out").iterdir())) == 2
+
+
+def test_csv_and_overlays_keep_two_patients_apart(tmp_path):
+    files = {
+        "=7/OS.jpg": photograph(),
+        "8/OS.jpg": photograph(diseased=True),
+        "8/OS.jpeg": photograph(1),
+        "8/cut.jpg": b"",
+    }
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+    output = run("fundusbox", "screen", "--json", "--csv", "out/r.csv", "--overlays", "out", "=7", "8", cwd=tmp_path)
+    with (tmp_path / "out/r.csv").open(encoding="utf-8-sig") as sheet:
+        rows = list(csv.DictReader(sheet))
+    assert [row["file"] for row in rows] == ["./=7/OS.jpg", "8/OS.jpeg", "8/OS.jpg", "8/cut.jpg"]
+    assert [(row["outcome"], row["priority"] or None) for row in rows] == [
+        (line["outcome"], line["priority"]) for line in map(json.loads, output.stdout.splitlines())
+    ]
+    bands = {
+        str(path.relative_to(tmp_path / "out")): cv2.imread(str(path))[-2, -2].argmax()
+        for path in (tmp_path / "out").rglob("*.jpg")
+    }
+    assert bands == {"=7/OS.overlay.jpg": 1, "8/OS.jpeg.overlay.jpg": 1, "8/OS.jpg.overlay.jpg": 2}  # green, red
+
+
+def test_the_table_shows_urgency(screener, tmp_path, capsys):
+    (tmp_path / "a.jpg").write_bytes(photograph(diseased=True))
+    print_table([(tmp_path / "a.jpg", screener.screen(tmp_path / "a.jpg").model_copy(update={"priority": "urgent"}))])
+    assert "refer, URGENT" in capsys.readouterr().out
 
 
 def test_a_missing_bundle_is_one_line(folder):

@@ -24,7 +24,9 @@ def pillow(rgb, kind="JPEG", **options):
 
 
 def pages(kind, first, *others):
-    return pillow(first, kind, save_all=True, append_images=[PIL.Image.fromarray(np.ascontiguousarray(other)) for other in others])
+    return pillow(
+        first, kind, save_all=True, append_images=[PIL.Image.fromarray(np.ascontiguousarray(other)) for other in others]
+    )
 
 
 def tiff(pixels, planar=False, **options):
@@ -80,7 +82,9 @@ def whole_files(rgb):
     plain, raw, deep = pillow(rgb), dicom(rgb), rgb.astype(np.uint16)
     in_jpeg = {"syntax": uid.JPEGBaseline8Bit, "PhotometricInterpretation": "YBR_FULL_422"}
     unmarked = pillow(rgb, keep_rgb=True).replace(b"Adobe", b"other", 1)
-    unmarked = unmarked.replace(b"R\x11\0G\x11\0B\x11\0", b"\1\x11\0\2\x11\0\3\x11\0").replace(b"\3R\0G\0B\0", b"\3\1\0\2\0\3\0")
+    unmarked = unmarked.replace(b"R\x11\0G\x11\0B\x11\0", b"\1\x11\0\2\x11\0\3\x11\0").replace(
+        b"\3R\0G\0B\0", b"\3\1\0\2\0\3\0"
+    )
     half = cv2.resize(rgb, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     return {
         "baseline.jpg": plain,
@@ -97,7 +101,10 @@ def whole_files(rgb):
         "lossless.webp": pillow(rgb, "WEBP", lossless=True, method=0, quality=0),
         "photograph.jp2": pillow(rgb, "JPEG2000"),
         "raw.tif": pillow(rgb, "TIFF"),
-        **{f"{kind}.tif": pillow(rgb, "TIFF", compression=kind) for kind in ("tiff_lzw", "tiff_adobe_deflate", "packbits")},
+        **{
+            f"{kind}.tif": pillow(rgb, "TIFF", compression=kind)
+            for kind in ("tiff_lzw", "tiff_adobe_deflate", "packbits")
+        },
         "jpeg.tif": pillow(rgb, "TIFF", compression="jpeg", quality=95),
         "deep.tif": tiff(deep * 257, compression="zlib"),
         "planar.tif": tiff(rgb, planar=True),

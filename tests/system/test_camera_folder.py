@@ -156,3 +156,17 @@ def test_the_archive_can_be_skipped(box):
     (box.camera / "old.jpg").write_bytes(photograph())
     os.utime(box.camera / "old.jpg", (1.5e9, 1.5e9))
     assert settle(box.start()) == []
+
+
+def test_an_upside_down_camera_is_noticed_and_the_setting_mends_it(box, healthy):
+    box.configure(camera={"naming": "patient-eye"})
+    for number in range(6):
+        (box.camera / f"{number}_left.jpg").write_bytes(jpeg(healthy[::-1, ::-1], 85 + number))
+    assert 'camera.orientation = "upside-down"' in box.command("check", expect=1).stdout
+    assert all(verdict["eye_conflict"] for verdict in box.start().wait_for(6))
+    until(lambda: "upside-down" in box.status()["alarms"].get("camera_orientation", ""))
+    box.stop()
+    box.configure(camera={"naming": "patient-eye", "orientation": "upside-down"})
+    (box.camera / "7_left.jpg").write_bytes(jpeg(healthy[::-1, ::-1]))
+    verdict = box.start().wait_for(7)[-1]
+    assert (verdict["outcome"], verdict["eye"], verdict["eye_conflict"]) == ("routine", "left", False)

@@ -165,9 +165,13 @@ def _bombs():
     block = packer.compress(bytes(10_000_000)) + packer.flush(zlib.Z_FULL_FLUSH)
     sequence = b"\x40\0\x55\x05SQ\0\0\xff\xff\xff\xff" + items + end
     return {
-        "jpeg-frame.dcm": rewritten(raw, uid.JPEGBaseline8Bit, jpeg[:size] + struct.pack(">HH", 30000, 30000) + jpeg[size + 4 :]),
+        "jpeg-frame.dcm": rewritten(
+            raw, uid.JPEGBaseline8Bit, jpeg[:size] + struct.pack(">HH", 30000, 30000) + jpeg[size + 4 :]
+        ),
         "jpeg2000-frame.dcm": rewritten(raw, uid.JPEG2000Lossless, huge_stream),
-        "rle-frame.dcm": rewritten(raw, uid.RLELossless, struct.pack("<16I", 3, 64, 66, 68, *[0] * 12) + b"\x81\0" * 4_000_000),
+        "rle-frame.dcm": rewritten(
+            raw, uid.RLELossless, struct.pack("<16I", 3, 64, 66, 68, *[0] * 12) + b"\x81\0" * 4_000_000
+        ),
         "tags.dcm": rewritten(raw, uid.JPEG2000Lossless, huge_stream, Rows=9000, Columns=9000),
         "items.dcm": raw[:pixels] + sequence + raw[pixels:],
         "deflated-items.dcm": meta + zlib.compress(sequence, wbits=-15),

@@ -1,0 +1,96 @@
+"""Frames that hold more than one photograph's retina, and what of them leaves the clinic."""
+
+import cv2
+import numpy as np
+import pytest
+
+from appliance.capture.decode import decode
+from appliance.capture.deidentify import deidentified
+from appliance.capture.opening import open_retina
+from appliance.capture.picture import BadFile
+from appliance.detectors.field import find_field
+from deploy.synthetic import jpeg, sample, with_lesions
+from tests.support.forms import on_a_page
+
+ROUND = cv2.resize(with_lesions(60), (900, 900), interpolation=cv2.INTER_AREA)
+OTHER = cv2.resize(sample(), (900, 900), interpolation=cv2.INTER_AREA)[:, ::-1]
+CROPS = {"round": np.s_[:], "cut": np.s_[120:-120], "no border": np.s_[160:-160, 160:-160]}
+
+
+def uploaded(rgb):
+    data = jpeg(rgb)
+    return decode(deidentified(data, *open_retina(data)[:2])).rgb
+
+
+@pytest.mark.parametrize("crop", CROPS)
+def test_several_photographs_are_refused(crop):
+    one, two = ROUND[CROPS[crop]], OTHER[CROPS[crop]]
+    gutter = np.full((len(one), 30, 3), 255, np.uint8)
+    page = on_a_page(one)
+    page[300:, -850:][: len(two) * 2 // 3, : two.shape[1] * 2 // 3] = cv2.resize(
+        two, (two.shape[1] * 2 // 3, len(two) * 2 // 3)
+    )
+    frames = [np.hstack([one, two]), np.vstack([one, two]), np.hstack([one, gutter, two]), page]
+    frames += [np.vstack([np.hstack([one, two]), np.hstack([two, one])])] * (crop != "no border")
+    for frame in frames:
+        with pytest.raises(BadFile, match="several photographs"):
+            open_retina(jpeg(frame))
+
+
+@pytest.mark.parametrize("paper", [(235, 235, 235), (255, 255, 255), (40, 44, 52), (0, 0, 0)])
+@pytest.mark.parametrize("crop", ["round", "cut"])
+def test_one_photograph_is_found_on_a_page_beside_a_thumbnail(paper, crop):
+    rgb = ROUND[CROPS[crop]]
+    page, alone = on_a_page(rgb, paper), find_field(rgb).moved(100, 300)
+    page[300:480, 1200:1380] = OTHER[::5, ::5]
+    picture, field, _ = open_retina(jpeg(page))
+    field = field.scaled(1 / picture.scale)
+    assert (field.x, field.y, field.radius_x) == pytest.approx((alone.x, alone.y, alone.radius_x), abs=6)
+    copy = uploaded(page)
+    copy[300 : 300 + len(rgb), 100:1000] = 0
+    assert copy.max() < 40
+
+
+def test_a_shadow_across_a_retina_does_not_make_two():
+    shaded = ROUND.copy()
+    shaded[:, 400:500] = 0
+    assert open_retina(jpeg(shaded))[1].diameter == pytest.approx(find_field(ROUND).diameter, rel=0.03)
+
+
+@pytest.mark.parametrize("colour", [(255, 255, 255), (0, 0, 0), (30, 70, 140), (215, 100, 70)])
+@pytest.mark.parametrize("crop", CROPS)
+def test_no_pixel_of_a_banner_leaves_on_any_side(colour, crop):
+    for side in range(4):
+        rgb = np.rot90(ROUND[CROPS[crop]], side)
+        banner, ink = np.full((44, rgb.shape[1], 3), colour, np.uint8), (255 * (sum(colour) < 300),) * 3
+        cv2.putText(banner, "PATIENT NAME  ID 000123", (rgb.shape[1] // 2 - 210, 34), 0, 1, ink, 2)
+        copy = np.rot90(uploaded(np.rot90(np.vstack([banner, rgb]), -side)), side)
+        assert copy[:44].max() < 40
+        assert (copy.max(axis=2) > 40).sum() > 0.75 * (rgb.max(axis=2) > 40).sum()
+
+
+@pytest.mark.parametrize("ink", [(255, 255, 255), (255, 255, 0), (0, 255, 0), (0, 0, 0)])
+@pytest.mark.parametrize(("size", "turns"), [(0.5, 0), (0.9, 1), (1.6, 0)])
+def test_text_over_the_retina_is_blanked_and_exudates_are_not(ink, size, turns):
+    letters = cv2.putText(np.zeros((900, 900), np.uint8), "Rao, P. 000123", (270, 150), 0, size, 255, 1 + int(size))
+    share = letters[..., None] / 255
+    copy = np.rot90(uploaded(np.rot90((ROUND * (1 - share) + share * ink).astype(np.uint8), turns)), -turns)
+    assert copy[letters > 0].max() < 40
+    assert np.abs(copy[200:700, 200:700].astype(int) - ROUND[200:700, 200:700]).max() < 40
+
+
+def test_no_real_exudate_is_blanked(data):
+    for mask in sorted((data / "idrid-lesions/masks/EX").iterdir())[::8]:
+        content = next((data / "idrid-lesions/images").glob(f"{mask.stem}.*")).read_bytes()
+        picture, field, _ = open_retina(content)
+        copy, exudates = decode(deidentified(content, picture, field)).rgb, cv2.imread(str(mask), 0) > 0
+        inner = field.scaled(1 / picture.scale).mask(*exudates.shape, 0.03) > 0
+        assert (copy[exudates & inner].max(axis=1) > 10).all()
+
+
+@pytest.mark.parametrize(("orientation", "turn"), [("upside-down", np.s_[::-1, ::-1]), ("mirrored", np.s_[:, ::-1])])
+def test_a_camera_s_orientation_is_undone_in_the_upload_too(orientation, turn):
+    large = cv2.resize(ROUND, (2400, 2400))
+    data = jpeg(large[turn])
+    copy = decode(deidentified(data, *open_retina(data, orientation)[:2])).rgb
+    assert np.abs(copy[600:1800, 600:1800].astype(int) - large[600:1800, 600:1800]).mean() < 2
