@@ -46,7 +46,9 @@ def at_clinic(connection: Connection, device: str, visit: str) -> AtClinic:
         obstacle = f"{device} runs fundusbox 0.1.0, which cannot send photographs on request."
     here = [one.has_image for one in photographs]
     asked = bool(order and order.state != orders.DONE)
-    return AtClinic(device, visit, here.count(False), here.count(None), asked, order and order.refused, obstacle)
+    return AtClinic(
+        device, visit, here.count(False), here.count(None), asked, order.refused if order else None, obstacle
+    )
 
 
 def ask(database: Database, doctor: str, device: str, visit: str) -> AtClinic:

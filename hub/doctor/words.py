@@ -7,7 +7,7 @@ from appliance.protocol.vocabulary import FINDING_NAMES, GRADE_NAMES
 
 def grade_in_words(review: Any) -> str:
     grade = "Ungradable" if review.grade is None else GRADE_NAMES[review.grade]
-    return grade + ", macular oedema" * review.oedema
+    return f"{grade}, macular oedema" if review.oedema else grade
 
 
 def besides_the_grade(review: Any) -> list[str]:

@@ -41,7 +41,7 @@ def _wording(database: Database) -> dict[str, Any]:
 @router.get("/worklist")
 def show_worklist(user: Doctor, database: Db) -> Response:
     recent, _ = search.find(database, user.name, search.Search(), _RECENT)
-    values = worklist.overview(database) | {"notices": notices.of(database, user.name)}
+    values: dict[str, Any] = worklist.overview(database) | {"notices": notices.of(database, user.name)}
     return render("doctor/worklist.html", user, found=recent, **values, **_wording(database))
 
 
@@ -62,7 +62,7 @@ def find(wanted: Annotated[search.Search, Query()], user: Doctor, database: Db) 
     found, start = search.find(database, user.name, wanted, _PAGE)
     older = start and urlencode(wanted.model_dump(mode="json", exclude_defaults=True) | {"start": start})
     clinics = database.all(select(t.appliances.c.name).where(~t.appliances.c.observer).order_by(t.appliances.c.name))
-    values = {"scopes": search.SCOPES, "clinics": [row.name for row in clinics]}
+    values: dict[str, Any] = {"scopes": search.SCOPES, "clinics": [row.name for row in clinics]}
     return render("doctor/find.html", user, search=wanted, found=found, older=older, **values, **_wording(database))
 
 

@@ -3,7 +3,7 @@
 import time
 
 import numpy as np
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import sync_playwright
 
 from hub import accounts
 from tests.benchmarks.common import twelve_megapixels
@@ -34,7 +34,6 @@ def _hub(rig, visits, database):
     clinic_is_online(hub.database)
     accounts.set_user(hub.database, "doctor", PASSWORD, doctor=True)
     ids = [add_visit(hub.database, n, images=images[2 * n : 2 * n + 2]) for n in range(visits)]
-    expect.set_options(timeout=60_000)
     browser = rig.stack.enter_context(sync_playwright()).chromium.launch(executable_path=program("chromium"))
     return hub.start(), browser, ids
 

@@ -11,6 +11,7 @@ from hub import ingest
 from hub.doctor import uploads
 from tests.support.records import IMAGE, PASSWORD, STREAM, an_id, received, verdict
 
+expect.set_options(timeout=60_000)
 _seqs = itertools.count(1)
 
 

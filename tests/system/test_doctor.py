@@ -19,7 +19,6 @@ from tests.support.line import Line
 from tests.support.processes import Hub, Process, Rig, listening, program, until
 from tests.support.records import PASSWORD, an_id, at_hub, verdict
 
-expect.set_options(timeout=60_000)
 PHONE = {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True}
 DOCTORS = ("first", "second")
 
@@ -187,6 +186,7 @@ def test_an_entry_goes_through_when_the_line_comes_back(rig, hub, desk):
     line = Line(rig, hub.port)
     one = desk(url=f"http://127.0.0.1:{line.port}").open(first).press("2 Enter 0 H i")
     line.cut()
+    one.page.once("dialog", lambda question: question.accept() if "not saved" in question.message else None)
     one.press("Alt+s").says("The hub does not answer")
     one.press("Enter").says("Not saved")
     expect(one.grade("right", 2)).to_be_checked()
@@ -196,7 +196,8 @@ def test_an_entry_goes_through_when_the_line_comes_back(rig, hub, desk):
 
     # This time the hub stores it, and the answer is lost.
     one.page.route(f"**/{second}", lambda route: (route.fetch(), route.abort()), times=1)
-    one.press("4 Enter 4 Enter").says("Not saved").says("Saved").shows(third)
+    one.press("4 Enter 4 Enter").says("Not saved").page.go_back()
+    one.says("Saved").shows(third)
     assert hub.query("SELECT grade, note FROM grades ORDER BY n") == [(2, "Hi"), (0, "Hi"), (4, ""), (4, "")]
 
 
@@ -246,7 +247,8 @@ def test_back_and_enter_never_undo_a_colleagues_correction(hub, desk):
     one = desk().open(first).press("0 Enter 0 Enter").shows(second)
     two = desk("second")
     two.page.goto(f"{hub.url}/cases")
-    two.page.keyboard.type(first[:8] + "\n")
+    two.page.fill("[name=id]", first[:8])
+    two.press("Enter")
     expect(two.page.locator(".found img").first).to_have_js_property("naturalWidth", 192)
     two.page.click(".found a")
     two.shows(first).press("4 Enter")
@@ -260,6 +262,8 @@ def test_back_and_enter_never_undo_a_colleagues_correction(hub, desk):
     expect(one.page.locator("#replace")).to_be_visible()
     one.press("Enter").says("The grade by second stands")
     assert hub.query("SELECT grade FROM grades ORDER BY n") == [(0,), (0,), (4,)]
+    one.page.click("text=Clear what is not saved")
+    expect(one.grade("right", 4)).to_be_checked()
     one.page.click("text=1 notice for you")
     expect(one.page.locator(".notice")).to_contain_text("second replaced your grade of the right eye (No DR)")
     one.page.click(".notice button")
@@ -322,7 +326,10 @@ def test_a_photograph_that_fails_to_load_says_so_and_clears_nobody(hub, desk):
     expect(one.page.locator(".eye .failed:visible")).to_have_count(2)
     one.press("0 Enter").says("Choose a grade for the right eye")
     one.page.unroute("**/preview")
+    hub.database.run(delete(t.sessions))
     one.page.click(".eye.active >> text=Try again")
+    one.page.fill("#login [name=password]", PASSWORD)
+    one.press("Enter")
     expect(one.page.locator(".eye.active .photo img")).to_be_visible()
     one.press("0 Enter 5 Enter").has_finished()
     assert graded(hub) == [0, None]

@@ -16,8 +16,10 @@ function handle(event, visit) {
   const digit = lastDigit;
   lastDigit = null;
   if (event.altKey) {
-    const letter = /^[a-z]$/i.test(key) ? key : event.code.replace("Key", ""); // on a Mac, Option changes the character
-    const control = form.querySelector(`[data-alt="${CSS.escape(letter.toLowerCase())}"]`);
+    // On a Mac, Option changes the character, and in the note that character is meant.
+    const letter = /^[a-z]$/i.test(key) || target.matches("textarea") ? key : event.code.replace("Key", "");
+    const controls = [...form.querySelectorAll(`[data-alt="${CSS.escape(letter.toLowerCase())}"]`)];
+    const control = controls.find(({ dataset }) => dataset.eye === active?.key) ?? controls[0];
     control?.click();
     return control;
   }
@@ -28,12 +30,12 @@ function handle(event, visit) {
     if (!event.repeat) form.requestSubmit();
     return true;
   }
-  if (target.matches("textarea, select")) {
+  if (target.matches("textarea") || (target.matches("select") && !/^\d$/.test(key))) {
     if (key === "Escape") target.blur();
     return false;
   }
   if (key in ARROWS) {
-    if (target.matches("[type=range], [name=urgent]")) return false;
+    if (target.matches("[type=range]")) return false;
     if (event.shiftKey) active.viewer.pan(...ARROWS[key].map((sign) => -120 * sign));
     else {
       target.blur();
@@ -64,7 +66,14 @@ export function listenToKeys(currentVisit) {
   document.addEventListener("pointerdown", () => (lastDigit = null), true);
   document.addEventListener("keydown", (event) => {
     const visit = currentVisit();
-    if (event.ctrlKey || event.metaKey || event.isComposing || visit.form.inert || document.querySelector("dialog[open]")) return;
+    if (
+      event.ctrlKey ||
+      event.metaKey ||
+      event.isComposing ||
+      visit.form.inert ||
+      document.querySelector("dialog[open]")
+    )
+      return;
     if (handle(event, visit)) event.preventDefault();
   });
 }

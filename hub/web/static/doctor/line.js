@@ -9,11 +9,25 @@ export class LoggedOut extends Error {}
 
 async function send(url, { body, method = body ? "POST" : "GET", keepalive }) {
   const json = body && !(body instanceof URLSearchParams);
-  const headers = { Accept: "application/json", "X-CSRF-Token": csrf, ...(json && { "Content-Type": "application/json" }) };
+  const asking = {
+    Accept: "application/json",
+    "X-CSRF-Token": csrf,
+    ...(json && { "Content-Type": "application/json" }),
+  };
   try {
-    const response = await fetch(url, { method, headers, keepalive, body: json ? JSON.stringify(body) : body, signal: AbortSignal.timeout(20_000) });
+    const response = await fetch(url, {
+      method,
+      headers: asking,
+      keepalive,
+      body: json ? JSON.stringify(body) : body,
+      signal: AbortSignal.timeout(20_000),
+    });
     const text = await response.text();
-    if (response.status < 500) return { ok: response.ok, status: response.status, url: response.url, text, json: () => JSON.parse(text) };
+    const { ok, status, headers } = response;
+    const data = headers.get("content-type")?.includes("json")
+      ? JSON.parse(text)
+      : { detail: `The hub answered ${status}.` };
+    if (status < 500) return { ok, status, url: response.url, text, data };
   } catch {
     // To the doctor, a dead line and a failing hub are the same thing.
   }
@@ -22,8 +36,8 @@ async function send(url, { body, method = body ? "POST" : "GET", keepalive }) {
 
 // True if the answer is this doctor's session. A grade is never saved under another's name.
 function adopt(answer) {
-  if (!answer.ok || answer.json().name !== doctor) return false;
-  csrf = answer.json().csrf;
+  if (!answer.ok || answer.data.name !== doctor) return false;
+  csrf = answer.data.csrf;
   for (const field of document.getElementsByName("csrf")) field.value = csrf;
   return true;
 }
@@ -38,7 +52,10 @@ function logIn() {
     const answer = await send("/login", { body: new URLSearchParams(new FormData(login)) }).catch(() => null);
     login.elements.password.value = "";
     if (answer && adopt(answer)) return dialog.close("in");
-    Object.assign(problem, { hidden: false, textContent: answer ? answer.json().detail : "The hub does not answer. Try again." });
+    Object.assign(problem, {
+      hidden: false,
+      textContent: answer ? answer.data.detail : "The hub does not answer. Try again.",
+    });
   };
   return new Promise((done) => (dialog.onclose = () => done(dialog.returnValue === "in")));
 }

@@ -13,6 +13,7 @@ let visit, renewed;
 let unsent = null; // the timer of a save that has not gone through
 
 const parse = (text) => new DOMParser().parseFromString(text, "text/html");
+const changed = () => visit.fields !== visit.savedFields;
 const draftKey = () => `draft ${doctor} ${visit.url}`;
 
 function say(text = "", tone = "hint") {
@@ -28,7 +29,7 @@ async function fetchPage(url, options) {
   try {
     const answer = await ask(url, options);
     if (answer.ok) return answer;
-    say(answer.json().detail, "alarm");
+    say(answer.data.detail, "alarm");
   } catch (error) {
     say(`${error.message} Try again.`, "alarm");
   }
@@ -55,18 +56,27 @@ function mount(form) {
     if (!target.name) return;
     sessionStorage[draftKey()] = visit.fields;
     if (unsent) say("Not saved. Save again when you have finished.", "alarm");
-    else if ($("message").className === "hint") say();
+    else if ($("message").className !== "saved") say();
     stopRetrying();
   };
   form.onsubmit = (event) => {
     event.preventDefault();
     const left = visit.showWhatIsLeft();
-    if (left === null) save(visit.entry);
-    else if (draftKey() in sessionStorage || !$("message").textContent) say(left); // a second Enter leaves "Saved" standing
-    if (left !== null) document.activeElement.blur();
+    if (left === null) return save(visit.entry);
+    document.activeElement.blur();
+    if (changed() || !$("message").textContent) say(left); // a second Enter leaves "Saved" standing
   };
-  $("skip").onclick = () => leave(skip);
-  $("previous")?.addEventListener("click", (event) => (event.preventDefault(), leave(() => open($("previous").href))));
+  $("skip").onclick = () => mayLeave() && skip();
+  $("discard")?.addEventListener("click", () => {
+    stopRetrying();
+    sessionStorage.removeItem(draftKey());
+    visit.fields = visit.savedFields;
+    open(visit.url);
+  });
+  $("previous")?.addEventListener("click", (event) => {
+    event.preventDefault();
+    if (mayLeave()) open($("previous").href);
+  });
   for (const button of form.querySelectorAll(".request")) {
     button.onclick = async () => {
       const parts = await post(button.value);
@@ -87,6 +97,7 @@ function swapIn({ url, text }, message = []) {
   if (!form) return location.assign(url); // the worklist, when nothing is left
   if (new URL(url, location).href !== location.href) history.pushState(null, "", url);
   document.title = page.title;
+  $("comparison").close();
   visit.close();
   visit.form.replaceWith(form);
   say(...message);
@@ -105,14 +116,18 @@ function skip() {
   open("/worklist/next", new URLSearchParams(skipped.map((id) => ["skipped", id])));
 }
 
-function leave(go) {
-  if (!unsent || confirm("This entry is not saved. Leave it?")) go();
+function mayLeave() {
+  if (changed() && !confirm("Your entry is not saved. Leave it?")) return false;
+  stopRetrying();
+  return true;
 }
 
 // Going on takes a button of its own, so that a habit of pressing Enter never overrides the hub's doubt.
 function insists({ question, lines }) {
   const dialog = $(question);
-  dialog.querySelector("ul").replaceChildren(...lines.map((text) => Object.assign(document.createElement("li"), { textContent: text })));
+  dialog
+    .querySelector("ul")
+    .replaceChildren(...lines.map((text) => Object.assign(document.createElement("li"), { textContent: text })));
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((done) => (dialog.onclose = () => done(dialog.returnValue === "insist")));
@@ -125,21 +140,24 @@ async function save(entry) {
   unsent = -1;
   visit.form.inert = true;
   if (!retrying) say("Saving…");
+  const body = { ...entry, doctor, skipped, onward: Boolean(visit.data.waiting) };
   let answer;
   try {
-    answer = await ask(visit.url, { body: { ...entry, doctor, skipped, onward: Boolean(visit.data.waiting) } }, () => say("Not saved: log in again.", "alarm"));
+    answer = await ask(visit.url, { body }, () => say("Not saved: log in again.", "alarm"));
   } catch (error) {
     const again = error instanceof LineDown;
-    say(`Not saved. ${error.message} ${again ? "Your entry stays here, and is sent as soon as it does." : "Save again to log in."}`, "alarm");
+    const next = again ? "Your entry stays here, and is sent as soon as it does." : "Save again to log in.";
+    say(`Not saved. ${error.message} ${next}`, "alarm");
     if (again) unsent = setTimeout(() => save(entry), RETRY_MS);
     return;
   } finally {
     visit.form.inert = false;
   }
   unsent = null;
-  const { detail, doubt, summary, warning, next } = answer.json();
-  if (answer.ok) {
+  const { detail, doubt, summary, warning, next } = answer.data;
+  if (next) {
     sessionStorage.removeItem(draftKey());
+    visit.savedFields = visit.fields;
     return swapIn(next, [`Saved ${summary}. ${warning ?? ""}`, warning ? "alarm" : "saved"]);
   }
   say(`Not saved. ${detail}`, "alarm");
@@ -155,11 +173,17 @@ function renew() {
 for (const activity of ["pointermove", "pointerdown", "keydown", "wheel"]) addEventListener(activity, renew, true);
 addEventListener("pagehide", () => mention("/worklist/leave", { token: visit.data.token }));
 addEventListener("pageshow", (event) => event.persisted && location.reload());
-addEventListener("popstate", () => open(location.href));
-addEventListener("beforeunload", (event) => unsent && event.preventDefault());
+addEventListener("popstate", async () => {
+  const busy = unsent || visit.form.inert || document.querySelector("dialog[open]");
+  if (!busy && mayLeave()) await open(location.href);
+  if (location.pathname !== visit.url) history.pushState(null, "", visit.url); // the entry stays, so its address does
+});
+addEventListener("beforeunload", (event) => changed() && event.preventDefault());
 addEventListener("resize", () => visit.draw());
+$("message").onanimationend = () => say();
 $("message").onclick = () => unsent || say();
-for (const button of document.querySelectorAll("dialog .close")) button.onclick = () => button.closest("dialog").close(button.value);
+for (const button of document.querySelectorAll("dialog .close"))
+  button.onclick = () => button.closest("dialog").close(button.value);
 
 listenToKeys(() => visit);
 mount($("case"));

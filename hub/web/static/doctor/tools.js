@@ -33,7 +33,8 @@ export function connectTools(visit, post) {
     const parts = $("opinion") ? null : await post(`${visit.url}/reveal`);
     if (!parts || !visit.form.isConnected || $("opinion")) return;
     $("model").replaceChildren(parts.getElementById("opinion"));
-    for (const eye of visit.eyes) eye.viewer.photo.append(...eye.photographs.flatMap((id) => [...parts.querySelectorAll(`[data-of="${id}"]`)]));
+    for (const eye of visit.eyes)
+      eye.viewer.photo.append(...eye.photographs.flatMap((id) => [...parts.querySelectorAll(`[data-of="${id}"]`)]));
     visit.draw();
   }
 

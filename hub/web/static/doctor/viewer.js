@@ -1,4 +1,6 @@
 // One frame that shows a photograph: a preview first, then the full picture. Panzoom does the zooming and dragging.
+import { ask } from "./line.js";
+
 const SAMPLE = 64;
 const previews = new Map(); // in memory only, so that no photograph reaches the browser's disk
 
@@ -28,7 +30,10 @@ function measure(image) {
   const all = [...Array(SAMPLE ** 2).keys()];
   const lit = all.filter((at) => Math.max(...data.subarray(4 * at, 4 * at + 3)) > 3);
   const retina = lit.length ? lit : all;
-  const span = (places) => [Math.max(0, Math.min(...places) - 1) / SAMPLE, Math.min(SAMPLE, Math.max(...places) + 2) / SAMPLE];
+  const span = (places) => [
+    Math.max(0, Math.min(...places) - 1) / SAMPLE,
+    Math.min(SAMPLE, Math.max(...places) + 2) / SAMPLE,
+  ];
   const greens = Uint8Array.from(retina, (at) => data[4 * at + 1]).sort();
   return {
     across: span(retina.map((at) => at % SAMPLE)),
@@ -45,14 +50,26 @@ export class Viewer {
     this.frame = frame;
     this.photo = frame.querySelector(".photo");
     const stage = frame.querySelector(".stage");
-    this.zoom = Panzoom(stage, { contain: "outside", minScale: 1, maxScale: 16, step: 0.6, duration: 0, cursor: "grab" });
+    this.zoom = Panzoom(stage, {
+      contain: "outside",
+      minScale: 1,
+      maxScale: 16,
+      step: 0.6,
+      duration: 0,
+      cursor: "grab",
+    });
     stage.addEventListener("wheel", this.zoom.zoomWithWheel);
-    stage.addEventListener("dblclick", (event) => (this.zoom.getScale() > 1.5 ? this.fit() : this.zoom.zoomToPoint(3, event)));
+    stage.addEventListener("dblclick", (event) =>
+      this.zoom.getScale() > 1.5 ? this.fit() : this.zoom.zoomToPoint(3, event),
+    );
     stage.addEventListener("panzoomzoom", ({ detail }) => {
       stage.style.setProperty("--zoom", detail.scale);
       if (detail.scale > 1) this.sharpen();
     });
-    frame.querySelector(".retry").onclick = () => this.show(this.id);
+    frame.querySelector(".retry").onclick = async () => {
+      await ask("/session").catch(() => {}); // it may have failed because the session has ended
+      this.show(this.id);
+    };
   }
 
   // "loading", "failed", "preview", "sharpening", "blunt" (the full picture failed) or "full"; the style sheet words each.
@@ -70,6 +87,11 @@ export class Viewer {
   }
 
   async show(id) {
+    await this.preview(id);
+    this.sharpen();
+  }
+
+  async preview(id) {
     this.#stopSharpening();
     this.id = id;
     this.photo.querySelector("img")?.remove(); // the old picture never stands under the new label
@@ -108,11 +130,23 @@ export class Viewer {
   }
 
   #arrange({ image, shape }) {
-    const { across: [left, right], down: [top, bottom], green: [low, high] } = shape;
-    const box = { aspect: image.naturalWidth / image.naturalHeight, x: (left + right) / 2, y: (top + bottom) / 2, width: right - left, height: bottom - top };
+    const {
+      across: [left, right],
+      down: [top, bottom],
+      green: [low, high],
+    } = shape;
+    const box = {
+      aspect: image.naturalWidth / image.naturalHeight,
+      x: (left + right) / 2,
+      y: (top + bottom) / 2,
+      width: right - left,
+      height: bottom - top,
+    };
     for (const [name, value] of Object.entries(box)) this.photo.style.setProperty(`--${name}`, value);
     const gain = 0.8 / Math.max(high - low, 0.2);
-    this.frame.querySelector("feColorMatrix").setAttribute("values", `0 ${gain} 0 0 ${0.1 - gain * low} `.repeat(3) + "0 0 0 1 0");
+    this.frame
+      .querySelector("feColorMatrix")
+      .setAttribute("values", `0 ${gain} 0 0 ${0.1 - gain * low} `.repeat(3) + "0 0 0 1 0");
   }
 
   adjust({ redFree, brightness, contrast }) {

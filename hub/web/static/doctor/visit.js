@@ -49,7 +49,8 @@ class Eye {
     this.tab.querySelector("small").textContent = this.choice?.dataset.name ?? "to grade";
     if (viewer.showing && section.offsetParent) this.seen.add(viewer.id);
     for (const button of all(section, ".views button")) press(button, button.value === viewer.id);
-    for (const marks of all(section, ".marks")) marks.classList.toggle("current", viewer.showing && marks.dataset.of === viewer.id);
+    for (const marks of all(section, ".marks"))
+      marks.classList.toggle("current", viewer.showing && marks.dataset.of === viewer.id);
   }
 }
 
@@ -68,12 +69,13 @@ export class Visit {
       for (const button of all(eye.section, ".views button")) button.onclick = () => eye.viewer.show(button.value);
     }
     for (const event of ["viewed", "input"]) form.addEventListener(event, () => this.draw());
+    this.savedFields = this.fields;
     this.loaded = this.#load();
   }
 
   // The eye to grade has a slow line to itself.
   async #load() {
-    const show = (eye) => eye.viewer.id === undefined && eye.viewer.show(eye.photographs[0]);
+    const show = (eye) => eye.viewer.id === undefined && eye.viewer.preview(eye.photographs[0]);
     if (this.active) await show(this.active);
     await Promise.all(this.eyes.map(show));
   }
