@@ -159,7 +159,7 @@ class Files:
             self._check_shared(other)
 
     def _check_shared(self, capture: Capture) -> None:
-        if capture.question == "shared" and not captures.under_others(
+        if capture.question == "shared" and not captures.is_shared(
             self.store, capture.verdict.sha256, capture.pixels, capture.patient
         ):
             self.confirm(capture.id)

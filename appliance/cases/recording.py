@@ -8,14 +8,14 @@ from appliance.assessment import Assessment, Circumstances, final_reason, make_v
 from appliance.capture.deidentify import deidentified
 from appliance.cases import flagging
 from appliance.cases.advice import ASKED, NO_HUB
-from appliance.cases.chair import Chair, Seat, belongs
-from appliance.cases.filing import Files, Question, identifiers, same_person
+from appliance.cases.chair import Chair
+from appliance.cases.filing import Files, identifiers
+from appliance.cases.owners import Owners
 from appliance.cases.results import due_days
 from appliance.protocol.messages import Verdict
 from appliance.protocol.vocabulary import OUTCOME_OF, Outcome
-from appliance.store import captures, patients, visits
+from appliance.store import captures, patients
 from appliance.store.captures import Capture
-from appliance.store.patients import Patient
 
 
 @dataclass(frozen=True)
@@ -30,16 +30,10 @@ class Arrival:
     replaces: str | None = None
 
 
-@dataclass(frozen=True)
-class _Owner:
-    patient: Patient | None = None
-    question: Question | None = None
-    vouched: bool = False
-
-
 class Recorder:
     def __init__(self, files: Files, chair: Chair) -> None:
         self.files, self.chair, self.store, self.config = files, chair, files.store, files.config
+        self._owners = Owners(files, chair)
 
     def record(self, assessment: Assessment, arrival: Arrival) -> Verdict:
         """Call it inside a transaction, so that the operator cannot refile anything halfway."""
@@ -48,9 +42,9 @@ class Recorder:
         seat = self.chair.seat
         seat = seat if seat and not arrival.archive and arrival.first_seen >= seat.since else None
         twin = self._twin(assessment, arrival.file, named)
-        owner = self._owner(assessment, arrival, twin, seat)
+        owner = self._owners.owner(assessment, arrival.first_seen, twin, seat)
         patient, pixels = owner.patient.id if owner.patient else None, _fingerprint(assessment)
-        shared = bool(pixels and captures.under_others(store, assessment.sha256, pixels, patient))
+        shared = bool(pixels and captures.is_shared(store, assessment.sha256, pixels, patient))
         outcome = OUTCOME_OF[final_reason(assessment, shared)]
         sending = None if twin and twin.sent else flagging.why_send(arrival.capture, outcome, arrival.archive, config)
         sent = flagged = visit = None
@@ -100,55 +94,8 @@ class Recorder:
         if twin and named and owner.patient and twin.patient != patient:  # only this format says whose it is
             self.files.move(twin.id, owner.patient, None, "twin", vouched=False)
         if seat and outcome != Outcome.REJECTED:
-            self._watch_chair(seat, capture, arrival)
+            self._owners.watch_chair(seat, capture, arrival.first_seen)
         return verdict
-
-    def _owner(self, assessment: Assessment, arrival: Arrival, twin: Capture | None, seat: Seat | None) -> _Owner:
-        """Tags and names come first, then the chair. Nobody is guessed."""
-        store, identity = self.store, assessment.identity
-        born = identity.birth_date.isoformat() if identity.birth_date else None
-        sure = seat and self.chair.is_sure(seat, arrival.first_seen)
-        if identity.patient_id:
-            patient = patients.by_number(store, identity.patient_id)
-            if twin and twin.named == patient.id and twin.patient and twin.revision:  # the operator has moved it
-                return _Owner(patients.get(store, twin.patient), vouched=True)
-            if not same_person(patient, identity.patient_name, born, identity.issuer):
-                return _Owner(None, "other_person")
-            patient.name = patient.name or identity.patient_name
-            patient.tagged_name = patient.tagged_name or identity.patient_name
-            patient.birth_date, patient.issuer = patient.birth_date or born, patient.issuer or identity.issuer
-            return _Owner(patient, "not_in_chair" if sure and seat and seat.patient != patient.id else None)
-        if twin:
-            return _Owner(patients.get(store, twin.patient), vouched=True)
-        if not (seat and (seated := patients.get(store, seat.patient))):
-            return _Owner()
-        visit = visits.near(store, seated.id, 0, store.clock.now(), or_arrival=True)
-        earlier = captures.of_visit(store, visit) if visit else []
-        # Files that come at once are screened newest first, so a poor shot can follow the one that mended it.
-        mended = assessment.outcome == Outcome.RETAKE and self._taken_later(seat, assessment)
-        if sure and (assessment.outcome == Outcome.REJECTED or mended or belongs(assessment, earlier)):
-            return _Owner(seated, vouched=True)
-        return _Owner(None, "same_patient")
-
-    def _taken_later(self, seat: Seat, new: Assessment | Capture) -> bool:
-        """Whether a photograph that joined by the chair was taken after this one."""
-        taken = new.identity.taken if isinstance(new, Assessment) else new.verdict.captured_at
-        joined = filter(None, (captures.get(self.store, capture) for capture in seat.joined))
-        return any(taken and one.verdict.captured_at and one.verdict.captured_at > taken for one in joined)
-
-    def _watch_chair(self, seat: Seat, capture: Capture, arrival: Arrival) -> None:
-        if capture.patient == seat.patient:
-            seat.active = arrival.first_seen
-            seat.joined += [] if capture.named else [capture.id]
-        elif capture.question:
-            if capture.question == "same_patient" and self._taken_later(seat, capture):
-                # Several patients' files came at once, and those that joined may be the last patient's.
-                for joined in seat.joined:
-                    self.files.take_out(joined, "doubt", question="same_patient")
-                seat.joined = []
-            seat.in_doubt = True
-        elif capture.named:
-            self.chair.leave(seat.patient)
 
     def _twin(self, new: Assessment, file: str, named: str | None) -> Capture | None:
         """The same shot in another format: the latest file of this stem, if it has no twin yet."""

@@ -82,7 +82,7 @@ class Results:
             Eye.UNKNOWN if capture.eye_conflict else capture.eye,
             review,
             overdue=self.store.clock.now() >= self.deadline(capture) and not (review and came_again),
-            shared=bool(captures.under_others(self.store, capture.verdict.sha256, capture.pixels, capture.patient)),
+            shared=captures.is_shared(self.store, capture.verdict.sha256, capture.pixels, capture.patient),
             made_good=bool(retaken if review and review.retake else read),
             refer_mild=self.config.refer_at == "any",
         )

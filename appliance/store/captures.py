@@ -49,6 +49,7 @@ class Capture:
 
 
 _PLAIN = [name for name in Capture.__dataclass_fields__ if name not in ("verdict", "review", "reviewed_at")]
+_UNDER_OTHERS = "(sha256 = ? OR pixels = ?) AND +patient != ? AND NOT withdrawn"
 _IN_QUESTION = "question IS NOT NULL AND +visit IS NOT NULL"
 
 
@@ -153,10 +154,12 @@ def with_twins(store: Store, capture: str) -> list[Capture]:
 
 
 def under_others(store: Store, sha256: str | None, pixels: str | None, patient: str | None) -> list[Capture]:
-    """The same photograph, filed under other patients."""
-    return _where(
-        store, "(sha256 = ? OR pixels = ?) AND +patient != ? AND NOT withdrawn LIMIT 20", sha256, pixels, patient
-    )
+    """The same photograph, filed under other patients. A few are enough: with more, all are already shared."""
+    return _where(store, f"{_UNDER_OTHERS} LIMIT 4", sha256, pixels, patient)
+
+
+def is_shared(store: Store, sha256: str | None, pixels: str | None, patient: str | None) -> bool:
+    return bool(store.value(f"SELECT 1 FROM captures WHERE {_UNDER_OTHERS} LIMIT 1", sha256, pixels, patient))
 
 
 def in_question(store: Store, limit: int) -> list[Capture]:

@@ -45,9 +45,14 @@ def add_flagged(store: Store, verdict: Verdict, why: WhySent, jpeg: bytes) -> No
 
 
 def add_small_copy(store: Store, capture: str, jpeg: bytes) -> None:
-    """Not synced to disk: no result hangs on it."""
-    (path := store.pictures / f"{capture}.jpg").write_bytes(jpeg)
-    keep(store, path, capture)
+    """No result hangs on it, so it is not synced, and a full disk goes without."""
+    path = store.pictures / f"{capture}.jpg"
+    try:
+        path.write_bytes(jpeg)
+    except OSError:
+        path.unlink(missing_ok=True)
+    else:
+        keep(store, path, capture)
 
 
 def picture_path(store: Store, capture: str) -> Path | None:

@@ -24,7 +24,12 @@ def _start(box):
 
 def _drop(box, number):
     photographs = twelve_megapixels()
-    content = photographs[number % len(photographs)].read_bytes() + b"%d" % number
+    content = bytearray(photographs[number % len(photographs)].read_bytes() + b"%d" % number)
+    # Each patient needs pixels of their own: change a few steps of the last quantisation table, which is for colour.
+    table = content.rindex(b"\xff\xdb")
+    table += 2 + int.from_bytes(content[table + 2 : table + 4]) - 64
+    for bit in range(8):
+        content[table + 1 + bit] += number // len(photographs) >> bit & 1
     (box.camera / f"{number}_left.jpg").write_bytes(content)
     return hashlib.sha256(content).hexdigest()
 

@@ -1,6 +1,7 @@
 """Whose photograph it is: by the file, the chair or the operator's correction."""
 
 import os
+import random
 import shutil
 import time
 
@@ -9,7 +10,7 @@ import pytest
 from appliance.cases.intake import Unfinished
 from appliance.common.times import DAY
 from appliance.protocol.vocabulary import Eye
-from appliance.store import captures, patients
+from appliance.store import captures, patients, visits
 from tests.support.desk import Desk
 
 
@@ -207,3 +208,33 @@ def test_a_cut_file_shows_as_arriving_until_it_is_whole(desk):
     path.write_bytes(whole)
     assert desk.screen(desk.sight(path.name))
     assert not desk.clinic.latest.arriving
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_whatever_is_done_no_result_is_stale_no_referral_is_off_the_lists_and_the_hub_is_told(desk, seed):
+    rng, verdicts, eyes = random.Random(seed), [], [Eye.LEFT, Eye.RIGHT]
+    for step in range(45):
+        number, eye, one = rng.choice("123"), rng.choice(eyes), verdicts and rng.choice(verdicts)
+        match rng.randrange(9) if one else 0:
+            case 0 | 1 | 2:
+                name = rng.choice([f"{number}_{eye}_{step}.jpg", f"IMG{step}.jpg"])
+                reason = rng.choice(["no_dr", "no_dr", "no_dr", "blurred", "disputed", "referable_dr"])
+                verdicts += filter(None, [desk.shoot(name, reason, looks=eye, number=rng.randrange(40))])
+            case 3:
+                desk.seat(number)
+            case 4:
+                desk.clinic.files.move(one.id, desk.patient(number), rng.choice([None, eye]), "other")
+            case 5:
+                desk.clinic.files.take_out(one.id, "other")
+            case 6:
+                desk.grade(one, rng.choice([0, 0, 3, None]), retake=rng.random() < 0.2)
+            case 7 if visits.of_patient(desk.store, desk.patient(number).id):
+                desk.tell(number)
+            case 8:
+                desk.wait(rng.choice([60, DAY, 8 * DAY]))
+        published = {message["id"]: message["revision"] for message in desk.messages("visit")}
+        for visit, revision in published.items():
+            record = visits.get(desk.store, visit)
+            task, result = record.task, desk.clinic.results.update(record)
+            assert (result.revision, record.task) == (revision, task)
+            assert record.rank is not None or not result.referral
