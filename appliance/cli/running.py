@@ -5,6 +5,7 @@ import logging
 import sys
 import time
 from datetime import datetime
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -35,7 +36,7 @@ def run(config: ConfigFile = INSTALLED) -> None:
 @app.command()
 def status(config: ConfigFile = INSTALLED, as_json: Json = False) -> None:
     """Show the backlog, the link and recent verdicts."""
-    from appliance.cli.batch import print_table
+    from appliance.cli.results import print_table
     from appliance.store import captures, outbox, spool
     from appliance.store.database import is_running
 
@@ -67,7 +68,7 @@ def status(config: ConfigFile = INSTALLED, as_json: Json = False) -> None:
         print(f"{key.replace('_', ' '):17} {shown}")
     if recent:
         print()
-        print_table(recent)
+        print_table((Path(file), verdict) for file, verdict in recent)
 
 
 @app.command()
