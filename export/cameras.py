@@ -72,6 +72,23 @@ def dirty_optics(square: Image, rng: Generator) -> Image:
     return square
 
 
+def with_drusen(square: Image, rng: Generator) -> Image:
+    """Round yellow deposits, common in older eyes. They pass for exudates, and say nothing of DR."""
+    side, square = len(square), square.copy()
+    centre, spread = rng.normal(side / 2, side / 6, 2), side * rng.uniform(0.02, 0.2)
+    size, depth = side / 1024 * np.exp(rng.uniform(np.log(2), np.log(7))), rng.uniform(0.12, 0.45)
+    tint = np.array([rng.uniform(0.3, 0.8), 1, rng.uniform(0.3, 1)])
+    for _ in range(round(50 ** rng.random())):
+        radius = size * np.exp(rng.normal(0, 0.3))
+        reach = int(2 * radius) + 2
+        x, y = np.clip(rng.normal(centre, spread), reach, side - reach - 1).astype(int)
+        rows, columns = np.mgrid[-reach : reach + 1, -reach : reach + 1] / radius
+        shape = np.exp(-(np.hypot(rows, columns * rng.uniform(0.8, 1.25)) ** rng.uniform(2, 4)))[..., None]
+        place = square[y - reach : y + reach + 1, x - reach : x + reach + 1]
+        place[:] = np.minimum(255, place * (1 + depth * rng.uniform(0.5, 1) * shape * tint) + 0.5)
+    return square
+
+
 def shadow(square: Image, rng: Generator) -> Image:
     """A small pupil's dark middle, or a lid's dark edge: uneven light that hides nothing."""
     axis = np.linspace(-1, 1, 32, dtype=np.float32)

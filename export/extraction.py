@@ -27,7 +27,7 @@ from appliance.protocol.vocabulary import Reason
 from appliance.screening.bundle import Bundle
 from appliance.screening.onnx_model import OnnxModel
 from export import spoiling
-from export.cameras import worn_camera
+from export.cameras import with_drusen, worn_camera
 
 T = TypeVar("T")
 _CACHE_FORMAT = 2
@@ -100,7 +100,7 @@ def retina_of(path: Path, variant: int = 0) -> Retina:
         return retina
     rng = np.random.default_rng([abs(variant), *hashlib.sha256(data).digest()[:8]])
     if variant > 0:
-        square = worn_camera(retina.rgb(), retina.resolution, rng)
+        square = worn_camera(with_drusen(retina.rgb(), rng) if rng.random() < 0.4 else retina.rgb(), retina.resolution, rng)
     else:
         square = spoiling.SPOILERS[rng.choice(list(spoiling.SPOILERS))](
             retina.rgb(), rng.uniform(spoiling.UNREADABLE, 0.9), rng
@@ -133,4 +133,4 @@ def extract(detectors: Detectors, photographs: Iterable[tuple[Path, int]], worke
 
 def _findings(record: dict[str, Any]) -> Findings:
     descriptors = {name: np.array(vector) for name, vector in record["descriptors"].items()}
-    return Findings(**record | {"descriptors": descriptors, "fault": Reason(record["fault"])})
+    return Findings(record["features"], descriptors, disc=record["disc"], fovea=record["fovea"], fault=Reason(record["fault"]))

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from appliance.common.arrays import Bools
 from appliance.protocol.vocabulary import WhySent
 from appliance.screening.bundle import Bundle
-from appliance.screening.triage import triage
+from appliance.screening.triage import Triage, triage
 from export import fitting, gate, training
 from export.extraction import Workers
 from export.sheets import Labelled
@@ -69,7 +69,7 @@ def retrain(old: Bundle, cases: list[Labelled], out: Path, name: str, workers: W
     # The old bundle would flatter itself on the patients that it learned from.
     fair = ~table["group"].isin(table["group"][seen]).to_numpy() & [case.why not in _UNKNOWN_CHANCE for case in cases]
     folds = np.array([zlib.crc32(case.patient.encode()) % _FOLDS for case in cases])
-    after = {}
+    after: dict[int, Triage] = {}
     with tempfile.TemporaryDirectory() as scratch:
         for fold in np.unique(folds[fair]):
             trial = refit(folds != fold, Path(scratch, str(fold)))

@@ -48,9 +48,9 @@ class Shade:
         )
         # Dust dims red as it does green, and vessels hardly do.
         red, green, _ = cv2.split(resize(frame, GRID))
-        light = cv2.addWeighted(red, 0.3, green, 0.7, 1, dtype=cv2.CV_32F)
+        light: Floats = cv2.addWeighted(red, 0.3, green, 0.7, 1, dtype=cv2.CV_32F)
         inside = cv2.erode(self.field.mask(GRID, GRID), np.ones(_AROUND, np.uint8))
-        self.depth: Floats = cv2.copyTo(1 - light / cv2.blur(light, _AROUND), inside)
+        self.depth: Floats = (1 - light / cv2.blur(light, _AROUND)) * (inside > 0)
 
     def likeness(self) -> Floats:
         """The large vessels, coarse enough to survive a small move of the eye, with unit length."""
@@ -66,7 +66,7 @@ class Dust:
         self.seen = 0
         self._often, self._depth = np.zeros((2, GRID, GRID), np.float32)
         self._recent: deque[Floats] = deque(maxlen=_RECENT)
-        self._specks = np.zeros((GRID, GRID), np.float32)  # the depth where there is a speck, else 0
+        self._specks: Floats = np.zeros((GRID, GRID), np.float32)  # the depth where there is a speck, else 0
 
     def learn(self, shade: Shade) -> None:
         """From a gradable photograph as the camera took it. An eye seen lately teaches nothing more."""

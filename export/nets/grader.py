@@ -1,5 +1,6 @@
 """The grader: the whole photograph to five logits, ICDR 1 or more up to ICDR 4, and other disease."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from torch.nn import functional
 from appliance.common.arrays import Floats
 from appliance.detectors.grader import SIDE
 from appliance.screening.fusion import sigmoid
+from export.cameras import with_drusen
 from export.nets import loop, pools, samples, teacher
 from export.public_data import masked_photos, training_photos
 
@@ -22,7 +24,7 @@ _CELL = 16
 _LATE_GRID = SIDE // 32
 _ANSWER_WEIGHTS = torch.tensor([1.5, 1.5, 0.6, 0.6, 0.8])
 _TEACHER_SHARE = 0.25  # of a target whose label is known; where it is not, the teacher's word stands alone
-_STAINED, _MARKED = 0.13, 0.03  # shares of the examples
+_STAINED, _MARKED, _WITH_DRUSEN = 0.13, 0.03, 0.25  # shares of the examples
 
 
 class Grader(nn.Module):
@@ -95,6 +97,8 @@ class _Examples:
         return _Example(view.retina.lesion_planes(SIDE), answers, cells, _posed(lesson, view, len(sample.square)))
 
     def _view(self, sample: samples.Sample) -> samples.View:
+        if self.rng.random() < _WITH_DRUSEN:
+            sample = replace(sample, square=with_drusen(sample.square, self.rng))
         wide_or_narrow = self.rng.random() < 0.15
         return samples.random_view(sample, SIDE, self.rng, zoom=(0.7, 1.25) if wide_or_narrow else (0.92, 1.1))
 
@@ -120,10 +124,14 @@ def _posed(lesson: teacher.Lesson, view: samples.View, source_side: int) -> Floa
 
 
 def _answers_shown(pixels: Floats) -> Floats:
-    """What masks alone say of the grade: anything more than microaneurysms is moderate DR."""
-    any_dr = 1 if pixels.sum() > 8 else np.nan
-    beyond_microaneurysms = pixels[1:].sum()
-    referable = 1 if beyond_microaneurysms > 25 else 0 if beyond_microaneurysms < 2 and pixels[0] < 25 else np.nan
+    """What masks alone say of the grade: anything more than microaneurysms is moderate DR.
+
+    Bright spots with no blood beside them could as well be drusen, so they say nothing.
+    """
+    blood, beyond_microaneurysms = pixels[:2].sum(), pixels[1:].sum()
+    any_dr = 1 if blood > 8 else np.nan
+    moderate = blood > 8 and beyond_microaneurysms > 25
+    referable = 1 if moderate else 0 if beyond_microaneurysms < 2 and blood < 25 else np.nan
     severe = 0 if pixels[1] < 300 else np.nan
     return np.array([any_dr, referable, severe, severe, severe])
 

@@ -56,7 +56,7 @@ class _Site:
         ill = self.grades[rows] >= 2
         if self.prevalence is None:
             return np.full(len(rows), 1 / len(rows))
-        return np.where(ill, self.prevalence / ill.sum(), (1 - self.prevalence) / (~ill).sum())
+        return np.asarray(np.where(ill, self.prevalence / ill.sum(), (1 - self.prevalence) / (~ill).sum()))
 
     def measure(self, rows: Ints, calibration: Calibration | None = None) -> list[float]:
         results = [self.results[row] for row in rows]

@@ -8,12 +8,13 @@ from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-from tests.benchmarks import daemon, doctor, hub, retraining, screening
+from tests.benchmarks import clinic, daemon, doctor, hub, retraining, screening
 from tests.support.processes import Rig
 
 BENCHMARKS = [
     *(screening.cpu, screening.commands, screening.large_files, screening.instruction_sets),
     *(daemon.latency, daemon.memory, daemon.idle),
+    *(clinic.operator_pages, clinic.migration),
     *(doctor.next_visit, doctor.first_picture),
     *(hub.ingest, hub.pages, retraining.retrain),
 ]
