@@ -22,12 +22,12 @@ class Masks(NamedTuple):
 
 def masks_of(thumbnail: Image, field: Field) -> Masks:
     """Glare and haze are flat too, so only what is outside the likely `field` tells which colours are drawn."""
-    likely = field.mask(*thumbnail.shape[:2], -0.04)
+    likely = field.mask(len(thumbnail), thumbnail.shape[1], -0.04)
     red, green, blue = cv2.split(thumbnail)
     high, low = cv2.max(cv2.max(red, green), blue), cv2.min(cv2.min(red, green), blue)
     drawn = _drawn(thumbnail, likely)
-    paper = cv2.inRange(low, 170, 255) & cv2.inRange(high - low, 0, 10)  # type: ignore[call-overload]
-    if cv2.countNonZero(paper & ~likely) > 0.01 * paper.size:  # a scanned page is not flat
+    paper: Image = ((low >= 170) & (cv2.subtract(high, low) <= 10)) * np.uint8(255)
+    if cv2.countNonZero(cv2.subtract(paper, likely)) > 0.01 * paper.size:  # a scanned page is not flat
         drawn |= paper
     levels = np.sort(high[::4, ::4], axis=None)
     black = min(int(levels[len(levels) // 100]), _BLACKEST)

@@ -51,7 +51,7 @@ def _contrast(rgb: Image, field: Field) -> Image:
     size = (max(1, round(width * 160 / field.diameter)), max(1, round(height * 160 / field.diameter)))
     background = cv2.resize(cv2.medianBlur(cv2.resize(rgb, size, interpolation=cv2.INTER_NEAREST), 15), (width, height))
     red, green, blue = cv2.split(cv2.absdiff(rgb, background, background))
-    return cv2.max(cv2.max(red, green), blue) & field.mask(height, width, 0.015)
+    return cv2.bitwise_and(cv2.max(cv2.max(red, green), blue), field.mask(height, width, 0.015))
 
 
 def _lines(rgb: Image, ink: Image, diameter: float) -> Iterator[Box]:
@@ -81,8 +81,8 @@ def _measure(rgb: Image, ink: Image, mask: Image, height: int) -> _Line | None:
     if strokes < 4:
         return None
     values = ink.astype(np.float32)
-    pieces = np.array_split(np.arange(mask.shape[1]), max(3, round(mask.shape[1] / height)))
-    pieces = [np.s_[:, piece[0] : piece[-1] + 1] for piece in pieces if mask[:, piece].sum() > height / 2]
+    columns = np.array_split(np.arange(mask.shape[1]), max(3, round(mask.shape[1] / height)))
+    pieces = [np.s_[:, piece[0] : piece[-1] + 1] for piece in columns if mask[:, piece].sum() > height / 2]
     if len(pieces) < 3:
         return None
     peaks = np.array([values[piece].max() for piece in pieces])

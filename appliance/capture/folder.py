@@ -46,6 +46,7 @@ class FolderWatcher(events.FileSystemEventHandler):
         self._observer: BaseObserver | None = None
         self._observed: tuple[int, int] | None = None
         self._first = not store.get("scanned")
+        self._held_files = bool(store.get("folder_held_files"))
         self._full_scan_at = 0.0
         self._offering = threading.Lock()  # events come on another thread
 
@@ -61,7 +62,7 @@ class FolderWatcher(events.FileSystemEventHandler):
         try:
             self._observe()
             found = sorted(self._scan.walk(full), key=lambda pair: pair[0])
-            self._health.alarm("camera_folder", missing_share(self._camera.folder, bool(self._known)))
+            self._health.alarm("camera_folder", missing_share(self._camera.folder, self._held_files))
         except OSError as error:
             cause = f"The camera's folder cannot be read: {error.strerror}."
             self._health.alarm("camera_folder", f"{cause} Check camera.folder, and the share.")
@@ -70,6 +71,9 @@ class FolderWatcher(events.FileSystemEventHandler):
             return self._camera.scan_seconds
         troubles = self._scan.troubles
         self._health.alarm("camera_files", f"{' '.join(troubles)} The rest is screened." if troubles else None)
+        if not self._held_files and self._scan.saw_files:
+            self._store.set("folder_held_files", 1)
+            self._held_files = True
         if self._first:
             self._set_aside(found)
         for written, sighting in found:

@@ -22,6 +22,7 @@ class FolderScan:
     ) -> None:
         self._root, self._known, self._key_of, self._beat = root, known, key_of, beat
         self._listings: dict[str, _Listing] = {}
+        self.saw_files = False
 
     @property
     def troubles(self) -> list[str]:
@@ -62,6 +63,7 @@ class FolderScan:
                     if is_folder(entry):
                         listing.folders.extend([] if passed_over(entry.name) else [name])
                         continue
+                    self.saw_files = True
                     known = self._known.get(self._key_of(name))
                     if full if known is not None else not passed_over(entry.name):
                         status = entry.stat()

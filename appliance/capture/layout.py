@@ -27,7 +27,8 @@ def locate(picture: Picture) -> tuple[Field, bool]:
         return plain, True
     first = found = plain.scaled(1 / step)
     lit, photographed = masks = masks_of(thumbnail, first)
-    inside, around = first.mask(*lit.shape), first.mask(*lit.shape, _SLACK)
+    height, width = lit.shape
+    inside, around = first.mask(height, width), first.mask(height, width, _SLACK)
     holds_all = _count(photographed & ~around) < 0.01 * _count(inside)
     holds_all &= min(cv2.boundingRect(inside)[2:]) > 0.62 * first.diameter  # no camera cuts off more
     if not holds_all or _count(photographed & inside) < 0.95 * _count(inside):
@@ -39,8 +40,8 @@ def locate(picture: Picture) -> tuple[Field, bool]:
             raise BadFile(Reason.SEVERAL_PHOTOGRAPHS)
         found = shapes[0].field if shapes and not in_one_rim else first
     found = without_strips(found, thumbnail, masks)
-    missed = _count(photographed & found.mask(*lit.shape) & ~around) > 0.03 * found.diameter**2
-    strays = _count(lit & inside & ~found.mask(*lit.shape, _SLACK / 2)) > 0.05 * found.diameter
+    missed = _count(photographed & found.mask(height, width) & ~around) > 0.03 * found.diameter**2
+    strays = _count(lit & inside & ~found.mask(height, width, _SLACK / 2)) > 0.05 * found.diameter
     if (missed or strays) and _shorter_side(found) > 2 * LEAST_RADIUS:
         return _refined(found.scaled(step), picture.rgb, step), False
     return plain, True

@@ -52,7 +52,7 @@ def _without_holes(mask: Image) -> Image:
     """A glaring disc or a dark macula is part of its photograph."""
     contours, levels = cv2.findContours(mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     areas = [cv2.contourArea(contour) for contour in contours]
-    parents = levels[0, :, 3] if contours else []
+    parents: list[int] = levels[0, :, 3].tolist() if contours else []
     holes = [
         hole
         for hole, area, parent in zip(contours, areas, parents, strict=True)

@@ -13,10 +13,11 @@ from appliance.detectors.field import Field
 def without_strips(field: Field, thumbnail: Image, masks: Masks) -> Field:
     """Less what lies beyond the photograph's last pixels, or beyond a line across it that no retina has."""
     inside = field.mask(*thumbnail.shape[:2])
-    left, top, width, height = cv2.boundingRect(masks.photographed & inside)
-    planes = (thumbnail, masks.lit & ~masks.photographed, inside)
-    rows = _between_lines(*planes, field.y, field.radius_y)
-    columns = _between_lines(*(cv2.transpose(plane) for plane in planes), field.x, field.radius_x)  # type: ignore[call-arg]
+    left, top, width, height = cv2.boundingRect(cv2.bitwise_and(masks.photographed, inside))
+    drawn = cv2.subtract(masks.lit, masks.photographed)
+    rows = _between_lines(thumbnail, drawn, inside, field.y, field.radius_y)
+    thumbnail, drawn, inside = map(cv2.transpose, (thumbnail, drawn, inside))
+    columns = _between_lines(thumbnail, drawn, inside, field.x, field.radius_x)
     return replace(
         field,
         top=max(top, rows[0]),

@@ -30,7 +30,6 @@ from appliance.link.https import HubClient
 from appliance.link.sync import describe
 from appliance.screener import Screener
 from appliance.screening.bundle import Bundle
-from appliance.store import ledger
 from appliance.store.database import DATABASE, Store, is_running
 
 _PREVIEWED, _SCREENED, _LOOKED_AT = 10, 12, 200
@@ -38,7 +37,7 @@ _PREVIEWED, _SCREENED, _LOOKED_AT = 10, 12, 200
 
 def _folder(config: Config) -> str:
     folder = config.camera.folder
-    if missing := missing_share(folder, ledger.has_files(Store(config.state_dir))):
+    if missing := missing_share(folder, bool(Store(config.state_dir).get("folder_held_files"))):
         raise UserError(missing)
     for file in islice(captures_in(folder), _LOOKED_AT):
         if file.is_symlink() and not file.is_file():

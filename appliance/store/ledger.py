@@ -24,10 +24,6 @@ def signatures(store: Store) -> dict[int, int]:
     return known
 
 
-def has_files(store: Store) -> bool:
-    return bool(store.value("SELECT EXISTS (SELECT 1 FROM files)"))
-
-
 def waiting_archive(store: Store) -> set[int]:
     return {key for (key,) in store.run("SELECT key FROM files WHERE archive AND signature IS NULL")}
 

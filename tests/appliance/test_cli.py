@@ -5,12 +5,11 @@ import subprocess
 import sys
 
 import cv2
-import json_schema
 import jsonschema
 import pytest
 
 from appliance.cli.results import print_table
-from appliance.messages import csv
+from appliance.messages import json_schema
 from appliance.protocol.messages import FROM_APPLIANCE, FROM_HUB
 from deploy.synthetic import jpeg
 from tests.support.pictures import photograph

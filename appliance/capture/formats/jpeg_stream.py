@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -98,7 +98,7 @@ class Stream:
 
     def written(self, scans: list[bytes] | None = None) -> bytes:
         """A file of only what decoding needs; with `scans`, that data in place of the scans' own."""
-        contents = scans or [content for _, content in self.scans]
+        contents: Sequence[bytes | memoryview] = scans or [content for _, content in self.scans]
         parts = (part for (head, _), content in zip(self.scans, contents, strict=True) for part in (head, content))
         return b"".join([START, self.colours, *parts, END])
 

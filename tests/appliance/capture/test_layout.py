@@ -27,7 +27,7 @@ def test_several_photographs_are_refused(crop):
     one, two = ROUND[CROPS[crop]], OTHER[CROPS[crop]]
     gutter = np.full((len(one), 30, 3), 255, np.uint8)
     page = on_a_page(one)
-    page[300:, -850:][: len(two) * 2 // 3, : two.shape[1] * 2 // 3] = cv2.resize(
+    page[300:, -720:][: len(two) * 2 // 3, : two.shape[1] * 2 // 3] = cv2.resize(
         two, (two.shape[1] * 2 // 3, len(two) * 2 // 3)
     )
     frames = [np.hstack([one, two]), np.vstack([one, two]), np.hstack([one, gutter, two]), page]
