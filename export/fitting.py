@@ -23,7 +23,8 @@ from appliance.screening.fusion import fuse, logit, sigmoid
 from export import members, selection
 
 LABEL_COLUMNS = ["grade", "oedema", "group", "weight"]
-OEDEMA_FEATURES = ["log_exudates_near_fovea"]
+# Exudates near the fovea count only beside other signs of DR; alone, they are as likely drusen.
+OEDEMA_FEATURES = ["log_exudates_near_fovea", "haemorrhages_best_4", "grader_at_least_2"]
 MISS_COST = 2.0  # against a false referral
 COMMITTEE_SHARE = 0.85  # of the budget; the rest is for unfamiliar photographs and missing landmarks
 _FOLDS = 5
@@ -121,7 +122,7 @@ def fit_decision(table: pd.DataFrame, recipe: Recipe) -> Fitted:
         any_dr=linear(table, recipe.grading_features, grade >= 1),
         any_dr_threshold=min(0.5, float(np.average(grade >= 1, weights=weights))),
         severe=linear(table, recipe.grading_features, grade >= 3),
-        proliferative=linear(table, recipe.grading_features, grade >= 4),
+        proliferative=_proliferative(table[grade >= 3], recipe.grading_features),
         oedema=linear(known, OEDEMA_FEATURES, oedema) if OEDEMA_FEATURES[0] in table and len(set(oedema)) == 2 else None,
         novelty=_novelty(table, recipe.novelty_features),
     )
@@ -180,6 +181,13 @@ def linear(table: pd.DataFrame, features: list[str], truth: Bools) -> Linear:
         weights=dict(zip(features, slopes.tolist(), strict=True)),
         intercept=model[-1].intercept_[0] - slopes @ model[0].mean_,
     )
+
+
+def _proliferative(severe: pd.DataFrame, features: list[str]) -> Linear:
+    """Among severe eyes, which is where it is asked. The two grades weigh the same, so that the rarer is given."""
+    worst = severe["grade"].to_numpy() >= 4
+    weight = severe["weight"] / severe["weight"].groupby(worst).transform("sum")
+    return linear(severe.assign(weight=weight / weight.mean()), features, worst)
 
 
 def _novelty(table: pd.DataFrame, features: list[str]) -> Novelty:

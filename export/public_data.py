@@ -18,6 +18,7 @@ import numpy as np
 import PIL.Image
 
 from appliance.common.arrays import Image
+from appliance.protocol.vocabulary import REFERABLE_GRADE
 from export import jsiec
 from export.sheets import Labelled
 
@@ -53,7 +54,8 @@ class PublicPhoto:
         return None if self.grade == 4 else False
 
     def labelled(self) -> Labelled:
-        risk = self.labels.get("dme")
+        # Below moderate DR there are no exudates, so no risk of oedema.
+        risk = self.labels.get("dme", "0" if self.grades[1] < REFERABLE_GRADE else None)
         return Labelled(self.path, self.grade, self.patient, None if risk is None else risk == "2")
 
     @property
