@@ -8,7 +8,19 @@ from typing import Any, TypeVar
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import Connection, Engine, Executable, Table, create_engine, event, make_url, select, text
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Engine,
+    Executable,
+    Table,
+    bindparam,
+    create_engine,
+    event,
+    make_url,
+    select,
+    text,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import OperationalError
 
@@ -70,14 +82,20 @@ def put(connection: Connection, table: Table, rows: list[dict[str, Any]], keep: 
 
 
 def in_parts(values: Iterable[T], size: int = 5000) -> Iterator[list[T]]:
-    """A statement takes only so many parameters."""
+    """So that no statement grows without limit."""
     listed = list(values)
     return (listed[start : start + size] for start in range(0, len(listed), size))
 
 
+def among(column: Any, values: Iterable[str | None]) -> ColumnElement[bool]:
+    """IN, for long lists of ids. As quoted literals they cost far less than as many parameters."""
+    condition: ColumnElement[bool] = column.in_(bindparam(None, list(values), expanding=True, literal_execute=True))
+    return condition
+
+
 def lock_clinics(connection: Connection, names: Iterable[str]) -> dict[str, Any]:
     """Their rows, by name. Whoever changes a clinic's records calls this first, so hub processes work side by side."""
-    query = select(appliances).where(appliances.c.name.in_(set(names))).order_by(appliances.c.name)
+    query = select(appliances).where(among(appliances.c.name, set(names))).order_by(appliances.c.name)
     return {row.name: row for row in connection.execute(query.with_for_update(key_share=True))}
 
 

@@ -9,7 +9,7 @@ from appliance.common.errors import UserError
 from appliance.protocol.messages import Erase
 from hub import log, orders
 from hub import tables as t
-from hub.database import Database, in_parts, lock_clinics, upsert
+from hub.database import Database, among, in_parts, lock_clinics, upsert
 from hub.doctor import cases
 from hub.programme.ids import SHORT_ID, starts_with
 from hub.programme.settling import settle_visits
@@ -17,11 +17,11 @@ from hub.programme.settling import settle_visits
 
 def tombstones(connection: Connection, subjects: set[tuple[Any, Any]]) -> set[tuple[str, str]]:
     """Of these pairs of device and id, at least those that were erased."""
-    devices = t.erased.c.device.in_({device for device, _ in subjects})
+    devices = among(t.erased.c.device, {device for device, _ in subjects})
     return {
         (row.device, row.id)
         for ids in in_parts({own for _, own in subjects if own})
-        for row in connection.execute(select(t.erased).where(devices, t.erased.c.id.in_(ids)))
+        for row in connection.execute(select(t.erased).where(devices, among(t.erased.c.id, ids)))
     }
 
 
@@ -33,10 +33,10 @@ def forget(database: Database, connection: Connection, device: str, ids: list[st
             upsert(connection, t.erased).on_conflict_do_nothing(), [{"device": device, "id": one} for one in part]
         )
         for column in (t.amendments.c.verdict, t.set_aside.c.subject):
-            early = delete(column.table).where(column.table.c.device == device, column.in_(part))
+            early = delete(column.table).where(column.table.c.device == device, among(column, part))
             count += connection.execute(early).rowcount
         verdicts, visits = (
-            connection.execute(select(table.c.id, visit).where(table.c.device == device, table.c.id.in_(part))).all()
+            connection.execute(select(table.c.id, visit).where(table.c.device == device, among(table.c.id, part))).all()
             for table, visit in ((t.verdicts, t.verdicts.c.visit), (t.visits, t.visits.c.id))
         )
         if not (held := [row[0] for row in (*verdicts, *visits)]):

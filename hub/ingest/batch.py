@@ -11,7 +11,7 @@ from appliance.protocol.messages import Ack, BundleOffer, Erase, Erased, Filing,
 from hub import erasure, orders
 from hub import log as access_log
 from hub import tables as t
-from hub.database import Database, lock_clinics, put
+from hub.database import Database, among, lock_clinics, put
 from hub.ingest import photographs, statuses, streams
 from hub.ingest.reading import Reading, note_refusals, set_aside
 from hub.programme import settling
@@ -89,7 +89,7 @@ def _store_visits(connection: Connection, visits: list[Visit]) -> set[settling.V
         return set()
     columns, now = t.visits.c, time.time()
     query = select(columns.device, columns.id, columns.stream, columns.revision).where(
-        columns.device.in_({visit.device for visit in visits}), columns.id.in_({visit.id for visit in visits})
+        among(columns.device, {visit.device for visit in visits}), among(columns.id, {visit.id for visit in visits})
     )
     latest: dict[Any, Any] = {(row.device, row.id): row for row in connection.execute(query)}
     for visit in visits:

@@ -10,7 +10,7 @@ from appliance.common.times import DAY
 from appliance.protocol.messages import Filing, Image, Verdict
 from appliance.protocol.vocabulary import Outcome, Reason
 from hub import tables as t
-from hub.database import put, upsert
+from hub.database import among, put, upsert
 from hub.doctor import cases
 from hub.programme.periods import believed
 from hub.programme.settling import VisitKey, settle_photographs
@@ -63,7 +63,7 @@ def store(connection: Connection, verdicts: list[Verdict], amendments: list[Fili
 def _insert(connection: Connection, verdicts: list[Verdict]) -> list[Verdict]:
     by_id, now = {verdict.id: verdict for verdict in verdicts}, time.time()
     if by_id:
-        for known in connection.scalars(select(t.verdicts.c.id).where(t.verdicts.c.id.in_(by_id))):
+        for known in connection.scalars(select(t.verdicts.c.id).where(among(t.verdicts.c.id, by_id))):
             del by_id[known]
     if not by_id:
         return []
@@ -108,7 +108,7 @@ def _hold(connection: Connection, amendments: list[Filing | Image]) -> None:
 def _amend(connection: Connection, subjects: set[tuple[str | None, str]]) -> set[VisitKey]:
     held, verdicts = t.amendments.c, t.verdicts.c
     query = select(t.amendments).where(
-        held.device.in_({device for device, _ in subjects}), held.verdict.in_({own for _, own in subjects})
+        among(held.device, {device for device, _ in subjects}), among(held.verdict, {own for _, own in subjects})
     )
     touched = set()
     for amendment in connection.execute(query.order_by(held.kind)).all():

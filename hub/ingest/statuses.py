@@ -8,6 +8,7 @@ from sqlalchemy import Connection, bindparam, update
 from appliance.protocol.messages import Status
 from hub import orders
 from hub import tables as t
+from hub.database import among
 from hub.ingest.reading import Reading
 
 
@@ -37,4 +38,4 @@ def note_contact(connection: Connection, reading: Reading) -> None:
     heard = {status.device for status, fresh in reading.statuses if fresh}
     heard |= {device for (device, _), seqs in reading.arrived.items() if any(seqs)}
     if heard:
-        connection.execute(update(t.appliances).where(t.appliances.c.name.in_(heard)).values(last_seen=time.time()))
+        connection.execute(update(t.appliances).where(among(t.appliances.c.name, heard)).values(last_seen=time.time()))

@@ -5,7 +5,7 @@ from sqlalchemy import Connection, select, update
 from appliance.protocol.messages import BundleOffer, Receipt
 from hub import orders
 from hub import tables as t
-from hub.database import put
+from hub.database import among, put
 
 _MOST_AHEAD = 20_000  # past this, messages are still stored, and counted when they come again
 
@@ -16,7 +16,7 @@ def advance(connection: Connection, arrived: dict[tuple[str, str], set[int]]) ->
     devices = {device for device, _ in arrived}
     known = {
         (row.device, row.stream): row
-        for row in connection.execute(select(t.streams).where(t.streams.c.device.in_(devices)))
+        for row in connection.execute(select(t.streams).where(among(t.streams.c.device, devices)))
     }
     epoch = connection.scalar(select(t.meta.c.value).where(t.meta.c.key == "epoch"))
     rows, receipts = [], []

@@ -19,7 +19,7 @@ def visits(today: date) -> dict[str, Condition]:
         "routine": _r.outcome == "routine",
         "referred": referred,
         "waiting": _r.waiting_since.is_not(None),
-        "unfinished": _r.outcome.in_(("incomplete", "review")) & _r.waiting_since.is_(None),
+        "unfinished": (_r.outcome == "incomplete") | ((_r.outcome == "review") & _r.unconfirmed),
         "urgent": _r.urgent & _r.outcome.in_(("refer", "review")),
         "ungradable": referred & _r.reason.in_(("ungradable", "one_eye")),
         "told": referred & _r.told,

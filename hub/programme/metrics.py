@@ -1,9 +1,10 @@
 """The overview's figures, for Prometheus."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from prometheus_client import CollectorRegistry, Gauge, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from hub.database import Database
 from hub.programme import attention, sites
@@ -24,24 +25,25 @@ _GAUGES: dict[str, tuple[str, Callable[[Site], float | None]]] = {
 }
 
 
-def _values(site: Site) -> Iterator[tuple[str, float]]:
-    return ((name, value) for name, (_, read) in _GAUGES.items() if (value := read(site)) is not None)
+def _gauge(name: str, meaning: str, labels: list[str], samples: Iterable[tuple[list[str], float | None]]) -> Metric:
+    family = GaugeMetricFamily(f"fundusbox_{name}", meaning, labels=labels)
+    for values, value in samples:
+        if value is not None:
+            family.add_metric(values, value)
+    return family
 
 
-def exposition(database: Database) -> bytes:
-    registry, found = CollectorRegistry(), sites.sites(database)
+class Programme(Collector):
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
-    def gauge(name: str, meaning: str, *labels: str) -> Gauge:
-        return Gauge(name, meaning, labels, namespace="fundusbox", registry=registry)
-
-    gauges = {name: gauge(name, meaning, "clinic") for name, (meaning, _) in _GAUGES.items()}
-    versions = gauge("appliance_info", "Its versions", "clinic", "software", "bundle")
-    for site in (site for site in found if not site.revoked):
-        for name, value in _values(site):
-            gauges[name].labels(site.name).set(value)
-        versions.labels(site.name, site.software or "", (site.status and site.status.bundle) or "").set(1)
-    counts = Counter(event.kind for event in attention.events(found, database.config.expected))
-    needing = gauge("attention", "Events that need a person", "kind")
-    for kind in attention.KINDS:
-        needing.labels(kind).set(counts[kind])
-    return generate_latest(registry)
+    def collect(self) -> Iterator[Metric]:
+        found = sites.sites(self._database)
+        active = [site for site in found if not site.revoked]
+        for name, (meaning, read) in _GAUGES.items():
+            yield _gauge(name, meaning, ["clinic"], (([site.name], read(site)) for site in active))
+        versions = ([site.name, site.software or "", (site.status and site.status.bundle) or ""] for site in active)
+        yield _gauge("appliance_info", "Its versions", ["clinic", "software", "bundle"], ((one, 1) for one in versions))
+        counts = Counter(event.kind for event in attention.events(found, self._database.config.expected))
+        kinds = (([kind], counts[kind]) for kind in attention.KINDS)
+        yield _gauge("attention", "Events that need a person", ["kind"], kinds)

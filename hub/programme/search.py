@@ -10,7 +10,7 @@ from sqlalchemy import Select, false, literal, or_, select, tuple_
 
 from appliance.protocol.vocabulary import Outcome
 from hub import tables as t
-from hub.database import Database
+from hub.database import Database, among
 from hub.doctor.tables import grades
 from hub.programme import groups
 from hub.programme.groups import Condition
@@ -130,5 +130,5 @@ def pages(database: Database, search: Search, columns: Sequence[Any] = ()) -> It
 
 
 def latest_grades(database: Database, verdicts: list[str]) -> dict[str, Any]:
-    query = select(grades).where(grades.c.verdict.in_(verdicts)).order_by(grades.c.n)
+    query = select(grades).where(among(grades.c.verdict, verdicts)).order_by(grades.c.n)
     return {row.verdict: row for row in database.all(query)}

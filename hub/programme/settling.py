@@ -14,7 +14,7 @@ from appliance.common.times import DAY
 from appliance.protocol.messages import Visit
 from appliance.protocol.vocabulary import Outcome, Reason, WhySent
 from hub import tables as t
-from hub.database import Database, in_parts, lock_clinics, put
+from hub.database import Database, among, in_parts, lock_clinics, put
 from hub.doctor.tables import cases, grades
 from hub.programme.final import Photograph, final_result
 from hub.programme.periods import believed
@@ -88,13 +88,15 @@ def settle_visits(connection: Connection, keys: set[VisitKey]) -> None:
 
 def _settle(connection: Connection, keys: set[VisitKey]) -> None:
     devices, ids = {device for device, _ in keys}, {own for _, own in keys}
-    visits = connection.execute(select(t.visits).where(t.visits.c.device.in_(devices), t.visits.c.id.in_(ids))).all()
+    visits = connection.execute(
+        select(t.visits).where(among(t.visits.c.device, devices), among(t.visits.c.id, ids))
+    ).all()
     if not visits:
         return
     photographs = defaultdict(list)
-    for one in _photographs(connection, t.verdicts.c.visit.in_(ids)):
+    for one in _photographs(connection, among(t.verdicts.c.visit, ids)):
         photographs[one.row.device, one.row.visit].append(one)
-    stored = connection.execute(select(t.results).where(t.results.c.id.in_(ids))).mappings()
+    stored = connection.execute(select(t.results).where(among(t.results.c.id, ids))).mappings()
     before = {(row["device"], row["id"]): dict(row) for row in stored}
     changed = []
     for row in visits:

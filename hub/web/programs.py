@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from hub import log
 from hub.programme import feed, fhir, metrics
@@ -27,7 +27,7 @@ def operation_outcome(status: int, problem: str, headers: Any) -> Response:
 
 @router.get("/metrics")
 def prometheus(_: Monitor, database: Db) -> Response:
-    return Response(metrics.exposition(database), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(generate_latest(metrics.Programme(database)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @router.get("/fhir/metadata")

@@ -1,5 +1,6 @@
 import random
 import time
+from contextlib import suppress
 from datetime import date, timedelta
 
 import httpx
@@ -89,13 +90,13 @@ PAGES = (
 )
 
 
-def time_pages(url, database, paths=PAGES, times=20):
+def time_pages(url, database, used, paths=PAGES, times=20):
     accounts.set_user(database, "user", records.PASSWORD, doctor=True, manager=True)
     tokens = {scope: accounts.set_token(database, scope, scope) for scope in ("records", "metrics")}
     browser, rng, now = httpx.Client(base_url=url, timeout=600), random.Random(0), date.today()
     browser.post("/login", data={"name": "user", "password": records.PASSWORD})
     for path in paths:
-        seconds = []
+        seconds, before = [], used()
         browser.headers["Authorization"] = f"Bearer {tokens['metrics' if path == '/metrics' else 'records']}"
         for _ in range(times):
             number, day = 5 * rng.randrange(1, million.VISITS // 5), now - timedelta(rng.randrange(300))
@@ -108,17 +109,12 @@ def time_pages(url, database, paths=PAGES, times=20):
                 "year": now - timedelta(365),
             }
             seconds.append(browser.get(path.format(**values)).raise_for_status().elapsed.total_seconds())
-        print(f"{path}: half within {1000 * np.median(seconds):.0f} ms, 95% {1000 * np.percentile(seconds, 95):.0f} ms")
+        wall, each = 1000 * np.percentile(seconds, 95), 1000 * (used() - before) / times
+        print(f"{path}: 95% within {wall:.0f} ms; {each:.0f} ms of CPU each")
     return browser
 
 
-def time_exports(browser, hub, database):
-    """The CPU time of the hub's process and of PostgreSQL's together."""
-
-    def used():
-        backends = records.column(database, "SELECT pid FROM pg_stat_activity WHERE backend_type = 'client backend'")
-        return sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in (hub, *backends))
-
+def time_exports(browser, used):
     for show in ("visits", "photographs"):
         before = used()
         with browser.stream("GET", f"/results.csv?show={show}") as answer:
@@ -126,7 +122,22 @@ def time_exports(browser, hub, database):
         print(f"CSV of {rows} {show}: {used() - before:.1f} s of CPU")
 
 
+def cpu_meter(hub, database):
+    """Seconds used by the hub's process and all of PostgreSQL's, with its parallel workers that have ended."""
+    server = psutil.Process(records.column(database, "SELECT pg_backend_pid()")[0]).parent()
+
+    def used():
+        total = sum(psutil.Process(hub).cpu_times()[:2])
+        for process in (server, *server.children()):
+            with suppress(psutil.NoSuchProcess):
+                total += sum(process.cpu_times()[:4])
+        return total
+
+    return used
+
+
 def pages(rig):
     hub, _ = _programme(rig, rig.stack.enter_context(postgres_server())())
     million.seed(hub.database)
-    time_exports(time_pages(hub.url, hub.database), hub.process.pid, hub.database)
+    used = cpu_meter(hub.process.pid, hub.database)
+    time_exports(time_pages(hub.url, hub.database, used), used)
