@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -10,7 +11,7 @@ from hub.database import Database
 from hub.programme import attention, sites
 from hub.programme.sites import Site
 
-_GAUGES: dict[str, tuple[str, Callable[[Site], float | None]]] = {
+_GAUGES: dict[str, tuple[str, Callable[[Site], Any]]] = {
     "online": ("1 if the appliance is in contact", lambda site: site.contact == "online"),
     "last_seen_timestamp_seconds": ("When it was last heard from", lambda site: site.last_seen),
     "files_waiting": ("Files to screen", lambda site: site.status and site.status.files_waiting),

@@ -26,7 +26,7 @@ OF_VISITS = {
     "routine": "Routine",
     "refer": "Refer",
     "review": "Waiting for a doctor",
-    "incomplete": "Not finished",
+    "incomplete": "No result yet",
     "urgent": "Urgent",
     "ungradable": "Referred, ungradable",
     "not_told": "Referred, not told",
@@ -55,7 +55,7 @@ class Dates(BaseModel):
 
     def between(self, database: Database, column: Any) -> list[Condition]:
         zone = database.config.time_zone
-        after = [column >= midnight(self.since, zone)] if self.since else []
+        after: list[Condition] = [column >= midnight(self.since, zone)] if self.since else []
         return after + ([column < midnight(self.until + timedelta(1), zone)] if self.until else [])
 
 
@@ -72,12 +72,14 @@ class Search(Dates):
             raise ValueError(f"outcome: choose one of {', '.join(OF_VISITS | OF_PHOTOGRAPHS)}")
         if self.outcome in OF_PHOTOGRAPHS and self.show == "visits":
             self.show = "photographs"
+        if self.outcome not in ("", *Outcome):  # only a visit is told, or overdue
+            self.show = "visits"
         return self
 
 
 def _photographs_named(typed: str) -> Condition:
     spellings = {typed, typed.upper(), typed.lower()}
-    conditions = [_v.patient_number.in_(spellings), _v.accession.in_(spellings)]
+    conditions: list[Condition] = [_v.patient_number.in_(spellings), _v.accession.in_(spellings)]
     if re.fullmatch(SHORT_ID, start := typed.lower()):
         conditions += [starts_with(column, start) for column in (_v.id, _v.patient, _v.visit)]
     return or_(*conditions)
@@ -97,10 +99,8 @@ def _query(database: Database, search: Search, columns: Sequence[Any]) -> Select
     group = groups.visits(today(database.config.time_zone)).get(_GROUP_OF.get(search.outcome, search.outcome), false())
     if of_visits:
         conditions += [group] if search.outcome else [] if search.id else [groups.COUNTED]
-    elif search.outcome in tuple(Outcome):
-        conditions.append(_v.result == search.outcome)
     elif search.outcome:
-        conditions.append(_v.visit.in_(select(_r.id).where(group)))
+        conditions.append(_v.result == search.outcome)
     if search.show in groups.APART:
         conditions.append(groups.APART[search.show])
     if search.id:

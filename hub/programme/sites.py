@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from typing import Any
 
-from sqlalchemy import Select, func, select, text
+from sqlalchemy import func, select, text
 
 from appliance.common.times import DAY
 from appliance.protocol.messages import BundleOffer, Status
@@ -59,10 +59,10 @@ class Site:
     @property
     def software(self) -> str | None:
         """0.1.0 does not state its version. A last will alone has no stream, and tells nothing."""
-        return self.status and (self.status.software or (self.status.stream and "0.1.0"))
+        return (self.status.software or "0.1.0") if self.status and self.status.stream else None
 
 
-def _counts(database: Database) -> list[Select[Any]]:
+def _counts(database: Database) -> list[Any]:
     """Each gives a device, and fields of its `Site`. A flag is worded as in its partial index."""
     now, group, count = time.time(), groups.visits(today(database.config.time_zone)), func.count
     c = cases.c

@@ -29,7 +29,7 @@ _pages.filters |= {
 }
 
 
-def render(template: str, user: User | None, status_code: int = 200, **values: Any) -> HTMLResponse:
+def render(template: str, user: User | None, status_code: int = 200, /, **values: Any) -> HTMLResponse:
     return HTMLResponse(_pages.get_template(template).render(user=user, now=time.time(), **values), status_code)
 
 

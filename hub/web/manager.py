@@ -69,7 +69,7 @@ def clinic(device: Device, user: Manager, database: Db) -> Response:
     if not (found := sites.sites(database, device)):
         raise HTTPException(404, "There is no such clinic.")
     history = {"weeks": sites.weeks(database, device), "offers": sites.offers(database, device)}
-    return render("manager/clinic.html", user, 200, **history, **_now(database, found, device))
+    return render("manager/clinic.html", user, **history, **_now(database, found, device))
 
 
 @router.get("/report")
@@ -84,7 +84,7 @@ def report_page(form: Annotated[ReportForm, Query()], user: Manager, database: D
     }
     found = report.report(database, form.period(database), form.device, with_trend=True)
     values = {"report": found, "shortcuts": shortcuts, "names": sites.names(database)}
-    return render("manager/report.html", user, 200, device=form.device, zone=zone, **values)
+    return render("manager/report.html", user, device=form.device, zone=zone, **values)
 
 
 @router.get("/report.csv")
@@ -109,4 +109,4 @@ def access_log(form: Annotated[LogForm, Query()], user: Manager, database: Db) -
     entries = log.entries(database, conditions, _LOG_PAGE)
     older = entries[-1].n if len(entries) == _LOG_PAGE else None
     values = {"entries": entries, "actions": log.actions(database), "older": older}
-    return render("manager/log.html", user, 200, form=form, zone=database.config.time_zone, **values)
+    return render("manager/log.html", user, form=form, zone=database.config.time_zone, **values)

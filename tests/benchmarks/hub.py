@@ -78,7 +78,7 @@ PAGES = (
     *("/results?device=clinic-{site}&outcome=refer", "/results?until={day}&outcome=overdue"),
     *("/results?outcome=urgent", "/results?outcome=not_told", "/results?outcome=incomplete", "/results?outcome=review"),
     *("/results?show=photographs&outcome=refer&device=clinic-{site}", "/results?outcome=retake"),
-    *("/results?show=no_patient", "/results?show=photographs&outcome=overdue"),
+    *("/results?show=no_patient", "/results?outcome=urgent_overdue"),
     *(
         "/log",
         "/log?action=revoked",

@@ -146,8 +146,8 @@ def _tighten() -> None:
                 change.create_foreign_key("sessions_user", "users", ["user"], ["name"], ondelete="CASCADE")
 
 
-def _columns(kind: Any, names: str, **options: Any) -> list[sa.Column[Any]]:
-    return [sa.Column(name, kind, **{"nullable": False} | options) for name in names.split()]
+def _columns(kind: Any, names: str, nullable: bool = False, **options: Any) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, nullable=nullable, **options) for name in names.split()]
 
 
 def _device() -> sa.ForeignKeyConstraint:
