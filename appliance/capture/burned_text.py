@@ -40,8 +40,8 @@ def text_boxes(rgb: Image, field: Field) -> list[Box]:
             field.scaled(1 / shrink),
         )
     ink = _contrast(rgb, field)
-    boxes = list(_lines(rgb, ink, field.diameter))
-    boxes += [(b, a, d, c) for a, b, c, d in _lines(cv2.transpose(rgb), cv2.transpose(ink), field.diameter)]
+    boxes = list(_lines_in_bands(ink, field.diameter))
+    boxes += [(b, a, d, c) for a, b, c, d in _lines_in_bands(cv2.transpose(ink), field.diameter)]
     return [(a * shrink, b * shrink, c * shrink, d * shrink) for a, b, c, d in boxes]
 
 
@@ -54,7 +54,23 @@ def _contrast(rgb: Image, field: Field) -> Image:
     return cv2.bitwise_and(cv2.max(cv2.max(red, green), blue), field.mask(height, width, 0.015))
 
 
-def _lines(rgb: Image, ink: Image, diameter: float) -> Iterator[Box]:
+def _lines_in_bands(ink: Image, diameter: float) -> Iterator[Box]:
+    """Looks only near rows that cross several sharp strokes, which few rows of a retina do."""
+    rises = (
+        cv2.threshold(cv2.subtract(ink[:, 2:], ink[:, :-2]), _LEVELS[0], 1, cv2.THRESH_BINARY)[1]
+        if ink.shape[1] > 2
+        else ink
+    )
+    rows = np.flatnonzero(cv2.reduce(rises, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S)[:, 0] >= 5)
+    reach = int(_TALLEST * diameter / 3)
+    for band in np.split(rows, 1 + np.flatnonzero(np.diff(rows) > 2 * reach)):
+        if len(band) >= _SHORTEST / 2:
+            start = max(0, int(band[0]) - reach)
+            for left, top, right, bottom in _lines(ink[start : band[-1] + reach + 1], diameter):
+                yield left, start + top, right, start + bottom
+
+
+def _lines(ink: Image, diameter: float) -> Iterator[Box]:
     for level in _LEVELS:
         mask = cv2.threshold(ink, level, 255, cv2.THRESH_BINARY)[1]
         for gap in _GAPS:
@@ -63,7 +79,7 @@ def _lines(rgb: Image, ink: Image, diameter: float) -> Iterator[Box]:
                 left, top, width, height = cv2.boundingRect(contour)
                 if _SHORTEST <= height < _TALLEST * diameter and width > 1.3 * height:
                     place = np.s_[max(0, top - 2) : top + height + 2, max(0, left - 2) : left + width + 2]
-                    if _is_text(_measure(rgb[place], ink[place], mask[place] > 0, height)):
+                    if _is_text(_measure(ink[place], mask[place] > 0, height)):
                         start, end = _whole_line(ink[top : top + height], left, left + width)
                         yield start - height, top - 0.4 * height, end + height, top + 1.4 * height
 
@@ -76,7 +92,7 @@ def _whole_line(band: Image, start: int, end: int) -> tuple[int, int]:
     return next((int(word[0]), int(word[-1]) + 1) for word in words if word[-1] >= start)
 
 
-def _measure(rgb: Image, ink: Image, mask: Image, height: int) -> _Line | None:
+def _measure(ink: Image, mask: Image, height: int) -> _Line | None:
     strokes = np.sort((mask[:, 1:] & ~mask[:, :-1]).sum(axis=1))[-1 - height // 4]
     if strokes < 4:
         return None

@@ -40,7 +40,7 @@ def locate(picture: Picture) -> tuple[Field, bool]:
             raise BadFile(Reason.SEVERAL_PHOTOGRAPHS)
         found = shapes[0].field if shapes and not in_one_rim else first
     found = without_strips(found, thumbnail, masks)
-    missed = _count(photographed & found.mask(height, width) & ~around) > 0.03 * found.diameter**2
+    missed = not holds_all and _count(photographed & found.mask(height, width) & ~around) > 0.03 * found.diameter**2
     strays = _count(lit & inside & ~found.mask(height, width, _SLACK / 2)) > 0.05 * found.diameter
     if (missed or strays) and _shorter_side(found) > 2 * LEAST_RADIUS:
         return _refined(found.scaled(step), picture.rgb, step), False

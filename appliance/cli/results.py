@@ -42,7 +42,7 @@ def also_as_csv(results: Results, target: Path) -> Iterator[tuple[Path, Verdict]
             yield path, verdict
 
 
-def print_table(results: Iterable[tuple[Path | str, Verdict]]) -> None:
+def print_table(results: Results) -> None:
     table, totals, urgent = Table(box=None, pad_edge=False), Counter[str](), 0
     table.add_column("File", overflow="fold")
     for head in ("Eye", "Outcome", "Grade", "Referable"):

@@ -141,6 +141,11 @@ def _solve(points: Floats, circle: bool) -> Floats:
 def _distances(ellipses: Floats, points: Floats) -> Floats:
     """Approximate distance of each point from each ellipse; positive outside."""
     x, y, radius_x, radius_y = ellipses.T[..., None]
-    reach = np.sqrt(((points[:, 0] - x) / radius_x) ** 2 + ((points[:, 1] - y) / radius_y) ** 2)
-    distances: Floats = (reach - 1) * (radius_x + radius_y) / 2
+    # The squared reach, expanded so that one matrix product gives it for every pair.
+    weight_x, weight_y = radius_x**-2, radius_y**-2
+    terms = np.hstack([weight_x, weight_y, -2 * x * weight_x, -2 * y * weight_y, x**2 * weight_x + y**2 * weight_y])
+    distances: Floats = terms @ np.vstack([points.T**2, points.T, np.ones(len(points))])
+    np.sqrt(np.abs(distances, out=distances), out=distances)
+    distances -= 1
+    distances *= (radius_x + radius_y) / 2
     return distances

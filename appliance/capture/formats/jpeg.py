@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+import numpy as np
 import simplejpeg
 
 from appliance.capture.formats.jpeg_stream import LOSSLESS, PROGRESSIVE, START, Stream
@@ -40,9 +41,14 @@ def decode_stream(stream: Stream, min_side: int | None = None) -> Image:
             raise
         pixels, data = _without_padding(stream, side, int(left_over[1]))
     # Zeros are valid codes, so a decoder can cross a hole and happen to end in the right place.
-    if stream.process not in (PROGRESSIVE, LOSSLESS) and not stream.zeros_are_flat and _HOLE in data:
+    if stream.process not in (PROGRESSIVE, LOSSLESS) and not stream.zeros_are_flat and _has_hole(data):
         raise ValueError("a hole")
     return pixels
+
+
+def _has_hole(data: bytes) -> bool:
+    words = np.frombuffer(data, np.uint64, len(data) // 8)  # counting is much quicker than searching
+    return len(words) - np.count_nonzero(words) >= len(_HOLE) // 8 - 1 and _HOLE in data
 
 
 def _strict(data: bytes, side: int) -> Image:
