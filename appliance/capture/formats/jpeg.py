@@ -48,7 +48,7 @@ def decode_stream(stream: Stream, min_side: int | None = None) -> Image:
 
 def _has_hole(data: bytes) -> bool:
     words = np.frombuffer(data, np.uint64, len(data) // 8)  # counting is much quicker than searching
-    return len(words) - np.count_nonzero(words) >= len(_HOLE) // 8 - 1 and _HOLE in data
+    return len(words) - int(np.count_nonzero(words)) >= len(_HOLE) // 8 - 1 and _HOLE in data
 
 
 def _strict(data: bytes, side: int) -> Image:

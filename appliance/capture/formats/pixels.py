@@ -76,12 +76,15 @@ def _unwritten(filled: Image, widths: Image) -> bool:
     # A row next to zeros may be partly written, so each width is taken one row further in.
     widths = widths[written] / max(widths[written].max(), 1e-6)
     head, tail = widths[1], widths[-2]
+    # A camera's own cut may be soft or slanted, so it is measured a little inside the retina.
+    lit, depth = np.flatnonzero(widths > 0.05), len(widths) // 100
+    first_cut, last_cut = (widths[lit[: depth + 2]].max(initial=0), widths[lit[-depth - 2 :]].max(initial=0))
     stops_in_a_row = filled[written[-2]] > 0.95 and filled[written[-1]] < 0.8
     if written[-1] < len(filled) - 1 and tail > 0.25:
-        shows_a_cut = written[0] > 0 or head < 0.95
-        if stops_in_a_row or tail > head + 0.1 or not shows_a_cut:
+        shows_a_cut = written[0] > 0 or first_cut < 0.95
+        if stops_in_a_row or tail > first_cut + 0.08 or not shows_a_cut:
             return True
-    if written[0] > 0 and head > max(0.6, tail + 0.1):
+    if written[0] > 0 and head > max(0.6, last_cut + 0.08):
         return True
     for gap in np.flatnonzero(np.diff(written[1:-1]) > 1):
         edges = widths[[gap, gap + 3]]
