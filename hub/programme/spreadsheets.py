@@ -2,7 +2,9 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from datetime import tzinfo
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import Integer, cast
@@ -31,7 +33,7 @@ _PHOTOGRAPH = (
 )
 _PHOTOGRAPH_TEXT = (_v.bundle, _v.patient_number, _v.accession)
 _GRADE = ("doctor", "doctor_grade", "doctor_oedema", "doctor_findings", "doctor_note", "doctor_saw_model")
-_UNGRADED = [None] * len(_GRADE)
+_SENT = [column.name for column in _PHOTOGRAPH].index("sent")
 
 
 def csv_text(rows: Iterable[Iterable[object]]) -> str:
@@ -45,9 +47,20 @@ def _text(cell: str | None) -> str | None:
     return f"'{cell}" if cell and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
-def _cells(database: Database, rows: Sequence[Any], plain: int) -> list[list[object]]:
-    zone = database.config.time_zone
-    return [[local(row[0], zone).isoformat("T", "seconds"), *row[1:plain], *map(_text, row[plain:-2])] for row in rows]
+@lru_cache(maxsize=64)
+def _around(quarter: int, zone: tzinfo | None) -> tuple[str, int, str]:
+    """A quarter hour's date and hour, its seconds past that hour, and its offset. Converting every row is slow."""
+    start = local(900 * quarter, zone)
+    text = start.isoformat()
+    return text[:14], 60 * start.minute + start.second, text[19:]
+
+
+def _iso(moment: float, zone: tzinfo | None) -> str:
+    quarter, seconds = divmod(int(moment), 900)
+    hour, start, offset = _around(quarter, zone)
+    if start % 900:  # some zones had odd offsets into the 1970s, where a reset clock lands
+        return local(int(moment), zone).isoformat()
+    return f"{hour}{(start + seconds) // 60:02}:{seconds % 60:02}{offset}"
 
 
 def _grade_cells(grade: Any) -> list[object]:
@@ -60,10 +73,17 @@ def results_csv(database: Database, search: Search) -> Iterator[str]:
     of_visits = search.show == "visits"
     plain, free = (_VISIT, _VISIT_TEXT) if of_visits else (_PHOTOGRAPH, _PHOTOGRAPH_TEXT)
     yield BOM + csv_text([[*(column.name for column in (*plain, *free)), *(() if of_visits else _GRADE)]])
-    for rows in searching.pages(database, search, (*plain, *free)):
-        cells = _cells(database, rows, len(plain))
-        if not of_visits:
-            grades = searching.latest_grades(database, [row[1] for row in rows if row.sent])
-            for row, own in zip(rows, cells, strict=True):
-                own.extend(_grade_cells(grades[row[1]]) if row[1] in grades else _UNGRADED)
-        yield csv_text(cells)
+    zone, split = database.config.time_zone, len(plain)
+    for page in searching.pages(database, search, (*plain, *free)):
+        sent = [] if of_visits else [row[1] for row in page if row[_SENT]]
+        grades = {own: _grade_cells(grade) for own, grade in searching.latest_grades(database, sent).items()}
+        ungraded = [] if of_visits else [None] * len(_GRADE)
+        yield csv_text(
+            (
+                _iso(row[0], zone),
+                *row[1:split],
+                *[cell and _text(cell) for cell in row[split:-2]],
+                *grades.get(row[1], ungraded),
+            )
+            for row in map(tuple, page)
+        )

@@ -8,13 +8,15 @@ from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 from sqlalchemy import select
 
 from appliance.common.errors import UserError
 from hub import erasure, tables
 from hub.doctor.grading import save_grade
-from hub.programme import report, search
-from hub.programme.periods import Period
+from hub.programme import report, search, spreadsheets
+from hub.programme.periods import Period, local
 from tests.support.clinics import Clinic, deliver
 from tests.support.records import at_hub, column
 
@@ -202,6 +204,13 @@ def test_a_camera_with_a_wrong_clock_counts_on_the_day_of_arrival(database, clin
     clinic.screen("past", when=datetime(1970, 1, 2, tzinfo=UTC)).screen("future", when=datetime(2099, 1, 1, tzinfo=UTC))
     at_hub(database, *clinic.take())
     assert figures(database).screened == 2
+
+
+@given(st.floats(0, 4e9), st.sampled_from([None, "UTC", "Asia/Kathmandu", "Australia/Lord_Howe", "Africa/Monrovia"]))
+@example(1e6, "Africa/Monrovia")
+def test_exported_times_are_the_zones_own(moment, name):
+    zone = name and ZoneInfo(name)
+    assert spreadsheets._iso(moment, zone) == local(int(moment), zone).isoformat()
 
 
 def test_a_periods_steps_cover_it_exactly_across_a_change_of_clocks():

@@ -145,7 +145,7 @@ def test_the_report_counts_a_month_of_people_by_their_final_results(hub, page):
     # A figure leads to its patients, and the exports take the form as it stands, with no Search first.
     page.locator(".tile", has_text="referred").get_by_role("link").first.click()
     expect(page.locator("#visits tbody tr")).to_have_count(8)
-    page.get_by_label("Clinic").select_option("old")
+    page.locator("[name=device]").select_option("old")
     page.get_by_label("From", exact=True).fill("2026-03-18")
     assert [row["reason"] for row in csv.DictReader(io.StringIO(download(page, "CSV")))] == ["review_overdue"]
     assert len(json.loads(download(page, "FHIR"))["entry"]) == 1
@@ -186,6 +186,18 @@ def test_the_overview_refreshes_itself_and_a_retained_status_is_no_contact(hub, 
     expect(page.locator("#silent")).to_contain_text("hill Last heard from 9 days ago")
     expect(row).to_contain_text("Silent 9 days")
     expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_with_the_embedded_broker_a_status_is_contact_although_it_is_to_be_retained(rig):
+    hub = Hub(rig).start()
+    line = Subscriber(rig, hub.mqtt_port, "clinic-a", hub.enrol("clinic-a"))
+    status = Clinic().status().take()[0].model_dump_json()
+    until(
+        lambda: (
+            line.publish(topic("clinic-a", "status"), status, retain=True)
+            or hub.count("appliances WHERE last_seen > 0")
+        )
+    )
 
 
 def test_with_no_setting_months_follow_the_machines_time_zone(rig):
