@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 from datetime import datetime
 from typing import Literal
 
-from appliance.cases.results import Results
+from appliance.cases.results import Results, doctors_words
 from appliance.common.times import DAY, EARLIEST_PLAUSIBLE
 from appliance.protocol.messages import Filing, Identifiers
 from appliance.protocol.vocabulary import Eye, Outcome
@@ -152,6 +152,8 @@ class Files:
         self.results.update_loose(capture)
         if capture.visit and capture.patient:
             record = visits.get(store, capture.visit) or self._open(capture, capture.visit, capture.patient)
+            joins = not record.body or capture.id not in record.result.verdicts
+            record.news |= joins and bool(doctors_words(capture.review))
             record.closed = record.closed and capture.at <= record.at
             self.results.update(record)
         self.results.update_patient(capture.patient)

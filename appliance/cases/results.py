@@ -23,7 +23,7 @@ def due_days(priority: Priority | None, config: Config) -> float:
     return config.review.urgent_days if priority == Priority.URGENT else config.review.days
 
 
-def _words(review: Review | None) -> object:
+def doctors_words(review: Review | None) -> object:
     """What a doctor says that a patient's headline result does not carry."""
     said = review and (review.note.strip(), review.findings, review.retake, review.recall_months)
     return said if said and any(said) else None
@@ -41,7 +41,7 @@ class Results:
             if captures.is_erased(store, review.verdict) or (earlier and earlier.graded_at > review.graded_at):
                 return
             captures.save_review(store, review)
-            news = _words(review) != _words(earlier)
+            news = doctors_words(review) != doctors_words(earlier)
             for capture in captures.with_twins(store, review.verdict):
                 if record := visits.get(store, capture.visit):
                     record.news |= news
@@ -99,7 +99,7 @@ class Results:
         result, verdict = self.loose_headline(capture), capture.verdict
         live = not (capture.withdrawn or capture.replaced or capture.visit or result == Outcome.REJECTED)
         # Nobody waits on an old photograph, or on a second copy, unless it has something to add.
-        notable = bool(_words(capture.review)) or result in ("urgent", "refer")
+        notable = bool(doctors_words(capture.review)) or result in ("urgent", "refer")
         matters = notable and capture.review if verdict.archive else notable or not verdict.twin_of
         capture.rank = _WAITING_RANKS.get(result, 3) if live and matters and capture.told != result else None
         may_change = live and (result == "review" or (capture.review and capture.review.retake))

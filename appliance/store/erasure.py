@@ -16,7 +16,7 @@ def erase(store: Store, patient: str) -> int | None:
     with store.transaction():
         captures = _captures_of(store, patient)
         visits = [visit for (visit,) in store.run("DELETE FROM visits WHERE patient = ? RETURNING id", patient)]
-        ids = [*sorted(captures), *visits]
+        ids = [*sorted(captures), *visits, *_drop_mistyped(store, captures)]
         for subject in ids:
             _forget(store, subject)
         _unlink_moved(store, patient)
@@ -39,6 +39,25 @@ def _captures_of(store: Store, patient: str) -> set[str]:
     links = {capture: {json.loads(body)[key] for key in ("twin_of", "replaces")} for capture, body in beside}
     linked = set().union(*(links[capture] for capture in own))
     return own | {capture for capture, to in links.items() if to & own or capture in linked}
+
+
+def _drop_mistyped(store: Store, captures: set[str]) -> list[str]:
+    """The emptied visits that these photographs left under a mistyped number, which may since be somebody's own."""
+    mistyped = """SELECT patient FROM history WHERE what = 'moved_away' AND detail = 'renumbered'
+                  AND capture IN (SELECT value FROM json_each(?))"""
+    own = json.dumps(sorted(captures))
+    emptied = store.run(
+        f"DELETE FROM visits WHERE patient IN ({mistyped}) AND json_extract(body, '$.outcome') = 'withdrawn' "
+        "AND told IS NULL RETURNING id",
+        own,
+    )
+    store.run(
+        f"""DELETE FROM patients WHERE id IN ({mistyped}) AND coalesce(name, telephone) IS NULL
+            AND NOT EXISTS (SELECT 1 FROM captures WHERE patient = patients.id)
+            AND NOT EXISTS (SELECT 1 FROM visits WHERE patient = patients.id)""",
+        own,
+    )
+    return [visit for (visit,) in emptied]
 
 
 def _forget(store: Store, subject: str) -> None:

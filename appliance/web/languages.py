@@ -18,6 +18,8 @@ from appliance.common.errors import UserError
 from appliance.config import Config
 from appliance.web import words
 
+# Babel knows these too, but each language that it loads stays in memory.
+_NAMES = {"en": "English", "es": "Español", "fr": "Français", "hi": "हिन्दी", "ar": "العربية"}
 _BLANK = re.compile(r"\{(\w+)\}")
 
 
@@ -51,7 +53,7 @@ class Language:
 
     @property
     def name(self) -> str:
-        return ((self.locale and self.locale.get_display_name()) or self.code).capitalize()
+        return _NAMES.get(self.code) or ((self.locale and self.locale.get_display_name()) or self.code).capitalize()
 
     @property
     def direction(self) -> str:

@@ -46,8 +46,7 @@ class Site:
         }
         for template in self._pages.list_templates():  # now, so that the first page is as quick as the rest
             self._pages.get_template(template)
-        for language in self.languages.values():
-            language.day(self.store.clock.today())
+        self.languages[clinic.config.language].day(self.store.clock.today())
 
     def plain(self, request: Request, template: str, code: str | None = None, **values: Any) -> HTMLResponse:
         """A page that shows nothing but its `values`, in the language of that `code` or else the operator's."""

@@ -1,5 +1,6 @@
 import hashlib
 import os
+import re
 import time
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 import psutil
 
 from tests.benchmarks.common import twelve_megapixels
-from tests.support.processes import Hub, Subscriber, listening, until
+from tests.support.processes import ROOT, Hub, Subscriber, listening, until
 
 
 def _clinic(rig, **settings):
@@ -17,7 +18,7 @@ def _clinic(rig, **settings):
 
 
 def _start(box):
-    box.start(MALLOC_ARENA_MAX="2")  # as in the systemd unit
+    box.start(**dict(re.findall(r"(MALLOC_\w+)=(\d+)", (ROOT / "systemd/fundusbox.service").read_text())))
     until(lambda: listening(box.port))
     return psutil.Process(box.process.pid)
 

@@ -156,3 +156,11 @@ def test_a_new_visit_ends_a_referral_for_poor_photographs_but_never_one_for_dise
     desk.both(7)
     desk.tell(7)
     assert desk.to_do() == left
+
+
+def test_a_note_follows_its_photograph_to_a_patient_who_was_already_told(desk):
+    desk.both(7)
+    desk.tell(7)
+    desk.grade(stray := desk.shoot("IMG.jpg", looks="left"), 0, note="Large cup")
+    desk.clinic.files.move(stray.id, desk.patient(7), None, "assigned")
+    assert desk.to_do() == [("7", "news")]

@@ -185,6 +185,16 @@ def test_erasing_leaves_tombstones_and_no_trace_on_disk(tmp_path):
     assert [name for name in files if name.endswith(".jpg")] == [f"{misfiled.id}.jpg"]
 
 
+def test_erasing_also_removes_what_a_mistyped_number_held(tmp_path):
+    desk = Desk(tmp_path, hub=True, share_age_and_acuity=True)
+    desk.both(71)
+    desk.clinic.follow_up.save_details(wrong := desk.patient(71), None, ("Planted", None))
+    desk.clinic.files.renumber(wrong, desk.patient(17))
+    assert erasure.erase(desk.store, desk.patient(17).id) == 2
+    stored = b"".join(path.read_bytes() for path in desk.store.folder.glob("fundusbox.db*"))
+    assert (b"Planted" in stored, wrong.id.encode() in stored) == (False, False)
+
+
 def test_a_patient_with_no_photograph_can_be_erased(tmp_path):
     store = Store(tmp_path)
     patients.save(store, patient := patients.by_number(store, "7"))
