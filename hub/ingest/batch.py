@@ -44,7 +44,7 @@ def catch_up(database: Database) -> None:
     settling.settle_everything(database)
     aside = t.set_aside.c
     for (device,) in database.all(select(aside.device).distinct()):
-        reading = Reading()
+        reading = Reading(again=True)
         with database.write() as connection:
             lock_clinics(connection, [device])
             taken = delete(t.set_aside).where(aside.device == device).returning(aside.seq, aside.kind, aside.payload)

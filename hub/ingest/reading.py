@@ -34,6 +34,7 @@ class _Envelope(BaseModel):
 
 @dataclass
 class Reading:
+    again: bool = False  # of what was set aside. It has had its receipt, so none of it may be turned away
     by_kind: dict[type, list[Any]] = field(default_factory=lambda: defaultdict(list))
     statuses: list[tuple[Status, bool]] = field(default_factory=list)  # and whether it is fresh contact
     arrived: dict[tuple[str, str], set[int]] = field(default_factory=lambda: defaultdict(set))  # by device and stream
@@ -90,7 +91,7 @@ def set_aside(connection: Connection, reading: Reading, erased: set[tuple[str, s
     if not reading.unreadable:
         return
     sizes = select(t.set_aside.c.device, func.sum(func.length(t.set_aside.c.payload))).group_by(t.set_aside.c.device)
-    full = {device for device, size in connection.execute(sizes) if size > _MOST_SET_ASIDE}
+    full = {device for device, size in connection.execute(sizes) if size > _MOST_SET_ASIDE and not reading.again}
     taken = [row for row in reading.unreadable if row["device"] not in full]
     put(connection, t.set_aside, [row for row in taken if (row["device"], row["subject"]) not in erased])
     for row in taken:

@@ -2,12 +2,12 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import tzinfo
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
-from sqlalchemy import Integer, cast
+from sqlalchemy import Integer, Text, case, cast, func, literal_column, null
 
 from hub import tables as t
 from hub.database import Database
@@ -33,7 +33,6 @@ _PHOTOGRAPH = (
 )
 _PHOTOGRAPH_TEXT = (_v.bundle, _v.patient_number, _v.accession)
 _GRADE = ("doctor", "doctor_grade", "doctor_oedema", "doctor_findings", "doctor_note", "doctor_saw_model")
-_SENT = [column.name for column in _PHOTOGRAPH].index("sent")
 
 
 def csv_text(rows: Iterable[Iterable[object]]) -> str:
@@ -63,27 +62,32 @@ def _iso(moment: float, zone: tzinfo | None) -> str:
     return f"{hour}{(start + seconds) // 60:02}:{seconds % 60:02}{offset}"
 
 
-def _grade_cells(grade: Any) -> list[object]:
+def _joined(columns: Sequence[Any]) -> Any:
+    """Ids, codes and numbers need no quotes, so the database joins them. Cell by cell, a million rows crawl."""
+    cells = [func.coalesce(cast(column, Text), literal_column("''"), type_=Text) for column in columns]
+    return reduce(lambda line, cell: line.concat(literal_column("','")).concat(cell), cells)
+
+
+@lru_cache(maxsize=64)
+def _free(cells: tuple[str | None, ...]) -> str:
+    return csv_text([map(_text, cells)]).removesuffix("\r\n")
+
+
+def _grade_cells(grade: Any) -> str:
     level = "ungradable" if grade.grade is None else grade.grade
     found = SEPARATOR.join(grade.findings)
-    return [_text(grade.doctor), level, int(grade.oedema), found, _text(grade.note), int(grade.saw_model)]
+    return csv_text(
+        [[None, _text(grade.doctor), level, int(grade.oedema), found, _text(grade.note), int(grade.saw_model)]]
+    )
 
 
 def results_csv(database: Database, search: Search) -> Iterator[str]:
-    of_visits = search.show == "visits"
-    plain, free = (_VISIT, _VISIT_TEXT) if of_visits else (_PHOTOGRAPH, _PHOTOGRAPH_TEXT)
-    yield BOM + csv_text([[*(column.name for column in (*plain, *free)), *(() if of_visits else _GRADE)]])
-    zone, split = database.config.time_zone, len(plain)
-    for page in searching.pages(database, search, (*plain, *free)):
-        sent = [] if of_visits else [row[1] for row in page if row[_SENT]]
-        grades = {own: _grade_cells(grade) for own, grade in searching.latest_grades(database, sent).items()}
-        ungraded = [] if of_visits else [None] * len(_GRADE)
-        yield csv_text(
-            (
-                _iso(row[0], zone),
-                *row[1:split],
-                *[cell and _text(cell) for cell in row[split:-2]],
-                *grades.get(row[1], ungraded),
-            )
-            for row in map(tuple, page)
-        )
+    of_visits, zone = search.show == "visits", database.config.time_zone
+    plain, free, graded = (_VISIT, _VISIT_TEXT, ()) if of_visits else (_PHOTOGRAPH, _PHOTOGRAPH_TEXT, _GRADE)
+    yield BOM + csv_text([[*(column.name for column in (*plain, *free)), *graded]])
+    sent = null() if of_visits else case((_v.why.is_not(None), _v.id))
+    ungraded = "," * len(graded) + "\r\n"
+    for page in searching.pages(database, search, (sent, _joined(plain[1:]), *free)):
+        latest = searching.latest_grades(database, [row[0] for row in page if row[0]])
+        ends = {own: _grade_cells(grade) for own, grade in latest.items()}
+        yield "".join(f"{_iso(row[-2], zone)},{row[1]},{_free(row[2:-2])}{ends.get(row[0], ungraded)}" for row in page)

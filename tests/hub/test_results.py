@@ -173,17 +173,19 @@ def test_pages_and_exports_hold_every_match_once(database, manager, clinic, monk
     for number in range(60):
         clinic.screen(number, "disputed" if number == 0 else "no_dr", when=moment - timedelta(seconds=number // 4))
     at_hub(database, *clinic.take())
-    save_grade(database, clinic.id(0, "left"), "doctor", grade=None, note="=cmd()")
+    save_grade(database, clinic.id(0, "left"), "doctor", grade=None, note="=cmd(1,\n2)")
     older = re.search(r'before=([\w.]+)"', manager.get("/results?device=clinic-a&since=&outcome=").text)[1]
     assert (
         len({*listed(manager), *listed(manager, before=older)}) == len({row["id"] for row in exported(manager)}) == 60
     )
     photographs = exported(manager, show="photographs")
+    assert all(None not in (*row, *row.values()) for row in (*photographs, *exported(manager)))  # no ragged row
+    assert {(row["referable_score"], row["archive"], row["twin_of"]) for row in photographs} == {("0.1", "0", "")}
     assert len(photographs) == len({row["id"] for row in photographs}) == 120
     assert [(row["doctor_grade"], row["doctor_note"]) for row in photographs if row["doctor"]] == [
-        ("ungradable", "'=cmd()")
+        ("ungradable", "'=cmd(1,\n2)")
     ]
-    assert [row["doctor_note"] for row in exported(manager) if row["doctor"]] == ["'=cmd()"]
+    assert [row["doctor_note"] for row in exported(manager) if row["doctor"]] == ["'=cmd(1,\n2)"]
 
 
 @pytest.mark.parametrize(
