@@ -64,7 +64,7 @@ def _iso(moment: float, zone: tzinfo | None) -> str:
 
 def _joined(columns: Sequence[Any]) -> Any:
     """Ids, codes and numbers need no quotes, so the database joins them. Cell by cell, a million rows crawl."""
-    cells = [func.coalesce(cast(column, Text), literal_column("''"), type_=Text) for column in columns]
+    cells: list[Any] = [func.coalesce(cast(column, Text), literal_column("''"), type_=Text) for column in columns]
     return reduce(lambda line, cell: line.concat(literal_column("','")).concat(cell), cells)
 
 
