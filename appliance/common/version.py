@@ -1,0 +1,3 @@
+"""The release's number. The package's metadata is read from here."""
+
+VERSION = "0.2.0"
