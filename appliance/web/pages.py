@@ -156,3 +156,11 @@ def photograph(site: Here, request: Request, capture: str) -> Response:
         "photograph.html",
         lambda: {"photo": Photo.alone(site.clinic, found), "history": patients.history(site.store, capture=capture)},
     )
+
+
+@router.get("/lens.png")
+def lens(site: Here) -> Response:
+    try:
+        return Response((site.store.folder / "dust/lens.png").read_bytes(), media_type="image/png")
+    except FileNotFoundError:
+        raise Problem("not_found", 404) from None

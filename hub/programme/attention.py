@@ -19,6 +19,7 @@ KINDS = {
     "alarm": "Alarms",
     "message": "Refused messages",
     "bundle": "Refused bundles",
+    "calibration": "Calibrations to accept",
     "drift": "Drift",
     "never": "Not yet connected",
 }
@@ -71,7 +72,7 @@ def _of_appliance(site: Site, expected: Expected) -> Iterator[Event]:
         yield Event("message", site.name, text)
     for one in site.refusals:
         yield Event("message", site.name, f"A {one.kind} message was refused {ago(one.at)} ago.", one.kind, one.reason)
-    if site.bundle_refused:
+    if site.bundle_refused not in (None, "withdrawn"):  # the hub's own word on an offer that it took back
         yield Event("bundle", site.name, "It refused the latest bundle.", detail=site.bundle_refused)
     for name, text in site.rates.drift(expected).items():
         yield Event("drift", site.name, text, name)
