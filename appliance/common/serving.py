@@ -1,8 +1,8 @@
 """What the operator's page and the hub share as web servers."""
 
-import socket
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 import uvicorn
@@ -11,8 +11,10 @@ from fastapi.responses import PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from jinja2 import ChoiceLoader, Environment, PackageLoader
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from appliance.common.connections import LimitedListener
 from appliance.common.settings import Listener
 from appliance.protocol.vocabulary import GRADE_NAMES, NOT_A_DEVICE
 
@@ -39,7 +41,8 @@ class Guard:
                     headers.setdefault(name, value)
             await send(message)
 
-        await (self._refusal(scope) or self._app)(scope, receive, with_headers)
+        with suppress(ClientDisconnect):
+            await (self._refusal(scope) or self._app)(scope, receive, with_headers)
 
     def _refusal(self, scope: Scope) -> ASGIApp | None:
         headers = Headers(scope=scope)
@@ -72,13 +75,12 @@ def templates(package: str) -> Environment:
 
 def serve(app: FastAPI, listener: Listener, stop: threading.Event, ready: Callable[[], None] = lambda: None) -> None:
     """Until `stop` is set. Raises OSError if the port is taken."""
-    family = socket.AF_INET6 if ":" in listener.host else socket.AF_INET
-    with socket.create_server((listener.host, listener.port), family=family) as listening:
-        listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    with LimitedListener(listener.host, listener.port) as listening:
         config = uvicorn.Config(
             app,
             ssl_certfile=listener.cert_file,
             ssl_keyfile=listener.key_file,
+            loop="asyncio",  # uvloop would go round the listener's limits
             lifespan="off",
             ws="none",
             log_config=None,
@@ -89,7 +91,8 @@ def serve(app: FastAPI, listener: Listener, stop: threading.Event, ready: Callab
         server = uvicorn.Server(config)
 
         def watch() -> None:
-            stop.wait()
+            while not stop.wait(1):
+                listening.end_silent()
             server.should_exit = True
 
         config.load()
