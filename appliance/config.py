@@ -1,15 +1,16 @@
 """The appliance's configuration. `docs/configuration.md` describes each key."""
 
-import base64
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from appliance.capture.settings import Camera
-from appliance.common.settings import Broker, File, Listener, Location, Port, Remote, Settings, is_loopback
+from appliance.common.settings import Backups, Broker, File, Listener, Location, Port, Remote, Settings, is_loopback
 from appliance.protocol.messages import DeviceName
+from appliance.protocol.site_settings import TRANSLATIONS, check_bundle_key
+from appliance.screening.tuning import Aims
 
 
 class Hub(Remote):
@@ -20,6 +21,10 @@ class Hub(Remote):
     @model_validator(mode="after")
     def _check(self) -> Self:
         return self._check_url("http", "https")
+
+
+class Calibrating(Aims):
+    file: File | None = None
 
 
 class Deadlines(Settings):
@@ -72,7 +77,7 @@ class Config(Settings):
     state_dir: Location
     secret_file: File | None = None
     bundle: str = "default"
-    bundle_key: str | None = None
+    bundle_key: Annotated[str, AfterValidator(check_bundle_key)] | None = None
     refer_at: Literal["moderate", "any"] = "moderate"
     identifiers: bool = False
     share_age_and_acuity: bool = False
@@ -82,28 +87,25 @@ class Config(Settings):
     camera: Camera
     mqtt: Broker
     hub: Hub | None = None
+    calibration: Calibrating = Calibrating()
     review: Deadlines = Deadlines()
     follow_up: FollowUp = FollowUp()
     page: Page = Page()
     dicom: Dicom | None = None
     storage: Storage = Storage()
+    backup: Backups | None = None
 
     @field_validator("bundle")
     @classmethod
     def _locate(cls, bundle: str, info: ValidationInfo) -> str:
         return bundle if bundle in ("default", "paper") else str(Path(info.context or "", bundle).absolute())
 
-    @field_validator("bundle_key")
-    @classmethod
-    def _is_public_key(cls, key: str) -> str:
-        if len(base64.b64decode(key, validate=True)) != 32:
-            raise ValueError("give the key that `fundusbox-export keygen` printed")
-        return key
-
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.state_dir.is_relative_to(self.camera.folder):
             raise ValueError("state_dir: it may not lie inside camera.folder, which is never written to")
+        if self.backup and self.backup.folder.is_relative_to(self.camera.folder):
+            raise ValueError("backup.folder: it may not lie inside camera.folder, which is never written to")
         if self.hub and not self.secret:
             raise ValueError("secret_file: a hub needs the secret from `fundusbox-hub enrol`")
         if self.translations and not self.translations.is_dir():
@@ -115,7 +117,7 @@ class Config(Settings):
     @cached_property
     def catalogues(self) -> dict[str, Path | None]:
         """By language. A site's own file takes the place of a shipped one."""
-        folders = filter(None, (Path(__file__).parent / "web/translations", self.translations))
+        folders = filter(None, (TRANSLATIONS, self.translations))
         return {"en": None} | {path.stem: path for folder in folders for path in sorted(folder.glob("*.po"))}
 
     @cached_property

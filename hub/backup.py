@@ -1,12 +1,10 @@
 """The hub in one zip file, and back. The snapshot is SQLite, so a backup also moves a hub to PostgreSQL."""
 
-import tempfile
-from pathlib import Path
 from typing import BinaryIO
 
 from sqlalchemy import Engine, delete, func, insert, select
 
-from appliance.common.backup_zip import pack, unpack
+from appliance.common.backup_zip import Setup, pack, scratch_folder, unpack
 from appliance.common.errors import UserError
 from hub import acl, ingest, log
 from hub import tables as t
@@ -27,14 +25,14 @@ def _copy(source: Engine, target: Engine) -> None:
                 writing.execute(select(func.setval(func.pg_get_serial_sequence(table.name, "n"), func.max(table.c.n))))
 
 
-def back_up(database: Database, out: BinaryIO) -> None:
+def back_up(database: Database, out: BinaryIO, setup: Setup | None = None) -> None:
     """Safe while the hub runs."""
-    with tempfile.TemporaryDirectory(dir=database.folder) as scratch:
-        snapshot = sqlite_engine(Path(scratch, SQLITE_FILE))
+    with scratch_folder(database.folder) as scratch:
+        snapshot = sqlite_engine(scratch / SQLITE_FILE)
         migrate(snapshot)
         _copy(database.engine, snapshot)
         snapshot.dispose()
-        pack(out, Path(scratch, SQLITE_FILE), database.folder, ("images", "bundles"))
+        pack(out, scratch / SQLITE_FILE, database.folder, ("images", "bundles"), setup)
     log.record(database, log.COMMAND_LINE, "made a backup")
 
 

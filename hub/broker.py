@@ -1,4 +1,4 @@
-"""The embedded broker: amqtt, with the hub's accounts and topic rules."""
+"""The embedded broker: amqtt, with the hub's accounts and topic rules. For trials on loopback only."""
 
 import asyncio
 import logging

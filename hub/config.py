@@ -1,12 +1,12 @@
 """The hub's configuration. With none, it runs on loopback with SQLite and the embedded broker."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from appliance.common.settings import Broker, File, Listener, Location, Port, Settings
+from appliance.common.settings import Backups, Broker, File, Listener, Location, Port, Settings, is_loopback
 
 Range = tuple[Annotated[float, Field(ge=0, le=1)], Annotated[float, Field(ge=0, le=1)]]
 
@@ -53,3 +53,14 @@ class HubConfig(Settings):
     public: Public = Public()
     expected: Expected = Expected()
     notify: Notify = Notify()
+    backup: Backups | None = None
+
+    @model_validator(mode="after")
+    def _confine_broker(self) -> Self:
+        # amqtt buffers a message of any size, ignores keep-alive, and keeps no session.
+        if not (self.mqtt or is_loopback(self.broker.host)):
+            raise ValueError(
+                "broker.host: the embedded broker serves only this machine. Run `sudo deploy/install.sh hub`, "
+                "which puts Mosquitto at the same address, or name your own broker in [mqtt]"
+            )
+        return self

@@ -13,7 +13,7 @@ from appliance.common.serving import serve
 from appliance.common.settings import Broker
 from appliance.common.systemd import notify_systemd
 from appliance.protocol.messages import FROM_APPLIANCE, Status, topic
-from hub import acl, enrolment, ingest, orders
+from hub import acl, backup_alarm, enrolment, ingest, orders
 from hub.broker import embedded_broker
 from hub.database import Database, put
 from hub.doctor import uploads
@@ -82,6 +82,7 @@ def run(database: Database, process: int, stop: threading.Event) -> None:
     acl.write_mosquitto_files(database)
     uploads.want_missing_images(database)
     new_epoch(database)
+    backup_alarm.start_counting(database)
     with ExitStack() as running:
         broker = config.mqtt or Broker(url=running.enter_context(embedded_broker(database)))
         if not broker.username:

@@ -12,6 +12,7 @@ import typer
 
 from appliance.cli.options import INSTALLED, ConfigFile, Json, open_store, read_config
 from appliance.common.commands import stop_on_signals
+from appliance.common.version import VERSION
 
 app = typer.Typer()
 
@@ -45,6 +46,7 @@ def status(config: ConfigFile = INSTALLED, as_json: Json = False) -> None:
     saved = json.loads(store.get("status") or "{}")
     state = {
         "device": settings.device,
+        "version": VERSION,
         "running": running,
         "link": store.get("link") if running else "down",
         "bundle": saved.get("bundle"),
@@ -52,6 +54,7 @@ def status(config: ConfigFile = INSTALLED, as_json: Json = False) -> None:
         "messages_waiting": outbox.waiting(store, settings.hub is not None),
         "images_waiting": spool.waiting(store) if settings.hub else 0,
         "verdicts": captures.count(store),
+        "last_backup": store.get("last_backup"),
     }
     alarms = saved.get("alarms", {}) if running else {}
     recent = [(capture.file, capture.verdict) for capture in captures.latest(store, 10)]

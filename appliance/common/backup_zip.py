@@ -1,53 +1,74 @@
-"""The zip file that both backups are: a database snapshot, and the folders of files beside it."""
+"""The zip file that both backups are: a database snapshot, the folders of files beside it, and the set-up."""
 
+import fcntl
 import os
 import shutil
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeAlias
 
 from appliance.common.errors import UserError
 
+Setup: TypeAlias = dict[str, bytes]  # the config and the files that it names; see `backup_setup`
+_SETUP = "setup-1/"  # numbered by its layout. A backup by 0.1.0 has none
+_SCRATCH = "backup-scratch"
+
 
 @contextmanager
-def new_private_file(path: Path) -> Iterator[BinaryIO]:
-    """A backup holds patients' data and keys. It never overwrites another, and a failed one is not left behind."""
-    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+def scratch_folder(root: Path) -> Iterator[Path]:
+    """Always the same one, so that what a power cut leaves in it goes with the next backup."""
+    folder = root / _SCRATCH
+    folder.mkdir(0o700, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        shutil.rmtree(own := folder / "files", ignore_errors=True)
+        own.mkdir()
         try:
-            yield file
-        except BaseException:
-            with suppress(OSError):
-                path.unlink()
-            raise
+            yield own
+        finally:
+            shutil.rmtree(own)
+    finally:
+        os.close(descriptor)
 
 
-def pack(out: BinaryIO, snapshot: Path, root: Path, folders: Iterable[str]) -> None:
+def pack(out: BinaryIO, snapshot: Path, root: Path, folders: Iterable[str], setup: Setup | None = None) -> None:
     with zipfile.ZipFile(out, "w", strict_timestamps=False) as archive:
-        archive.write(snapshot, snapshot.name, zipfile.ZIP_DEFLATED)
+        for name, content in (setup or {}).items():
+            archive.writestr(zipfile.ZipInfo(_SETUP + name), content)
+        archive.write(snapshot, snapshot.name, zipfile.ZIP_DEFLATED, compresslevel=1)
         for path in (path for folder in folders for path in (root / folder).rglob("[!.]*") if path.is_file()):
             with suppress(FileNotFoundError):  # retention took it meanwhile
                 archive.write(path, path.relative_to(root))
-    out.flush()
-    os.fsync(out.fileno())
+
+
+@contextmanager
+def _opened(source: BinaryIO, snapshot: str) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(source) as archive:
+            archive.getinfo(snapshot)
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, KeyError) as error:
+        raise UserError(f"not a whole backup of this kind: {error}") from error
+
+
+def read_setup(source: BinaryIO, snapshot: str) -> Setup:
+    with _opened(source, snapshot) as archive:
+        return {name.removeprefix(_SETUP): archive.read(name) for name in archive.namelist() if name.startswith(_SETUP)}
 
 
 @contextmanager
 def unpack(source: BinaryIO, snapshot: str, root: Path) -> Iterator[Path]:
     """Put the files under `root`, and lend the snapshot. Nothing moves until the whole backup has been read."""
-    with tempfile.TemporaryDirectory(dir=root) as scratch:
-        try:
-            with zipfile.ZipFile(source) as archive:
-                archive.getinfo(snapshot)
-                archive.extractall(scratch)
-        except (zipfile.BadZipFile, zlib.error, KeyError) as error:
-            raise UserError(f"not a whole backup of this kind: {error}") from error
-        Path(scratch, snapshot).chmod(0o600)
-        for folder in filter(Path.is_dir, Path(scratch).iterdir()):
+    with scratch_folder(root) as scratch:
+        with _opened(source, snapshot) as archive:
+            archive.extractall(scratch, [name for name in archive.namelist() if not name.startswith(_SETUP)])
+        (scratch / snapshot).chmod(0o600)
+        for folder in filter(Path.is_dir, scratch.iterdir()):
             folder.chmod(0o700)
             shutil.copytree(folder, root / folder.name, copy_function=os.replace, dirs_exist_ok=True)
-        yield Path(scratch, snapshot)
+        yield scratch / snapshot
     os.sync()

@@ -10,12 +10,27 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
 from appliance.common.errors import UserError
+from appliance.common.version import VERSION
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"fundusbox {VERSION}")
+        raise typer.Exit
+
+
+def _common_options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
 
 
 def new_app(purpose: str, extra: str = "dicom") -> typer.Typer:
@@ -38,6 +53,7 @@ def new_app(purpose: str, extra: str = "dicom") -> typer.Typer:
 
     return typer.Typer(
         cls=Group,
+        callback=_common_options,
         help=purpose,
         no_args_is_help=True,
         add_completion=False,

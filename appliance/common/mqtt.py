@@ -6,8 +6,9 @@ import ssl
 import threading
 from contextlib import suppress
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
+import socks
 from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 
@@ -54,6 +55,15 @@ class Connection:
             client.tls_set_context(tls)
         if broker.username:
             client.username_pw_set(broker.username, broker.password)
+        if broker.proxy:
+            proxy = urlsplit(broker.proxy)
+            client.proxy_set(
+                proxy_type=socks.HTTP,
+                proxy_addr=proxy.hostname,
+                proxy_port=proxy.port,
+                proxy_username=unquote(proxy.username or ""),
+                proxy_password=unquote(proxy.password or ""),
+            )
         if will:
             client.will_set(*will, qos=1, retain=True)
 

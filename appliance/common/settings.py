@@ -16,13 +16,33 @@ def _beside_config(path: Path, info: ValidationInfo) -> Path:
     return Path(info.context or "", path.expanduser()).absolute()
 
 
-def _existing(path: Path) -> Path:
-    # Under systemd, a credential of the same name stands in for a file that only root may read.
-    credential = Path(os.environ.get("CREDENTIALS_DIRECTORY") or path.parent, path.name)
-    found = credential if credential.is_file() else path
-    if not found.is_file():
+def _existing(path: Path, info: ValidationInfo) -> Path:
+    """Under systemd, a credential stands in for the file of its name beside the config, if only root may read that."""
+    credentials = os.environ.get("CREDENTIALS_DIRECTORY")
+    if credentials and not os.access(path, os.R_OK) and path.parent == Path(info.context or "").absolute():
+        credential = Path(credentials, path.name)
+        if credential.is_file() and credential.read_bytes().strip():  # a unit's fallback is blank
+            return credential
+    if not path.is_file():
         raise ValueError(f"there is no file {path}")
-    return found
+    return path
+
+
+def check_proxy(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme != "http" or not parts.hostname or not parts.port:
+        raise ValueError("give http://HOST:PORT or http://USER:PASSWORD@HOST:PORT")
+    return url
+
+
+def check_backup_key(key: str) -> str:
+    from pyrage import RecipientError, x25519
+
+    try:
+        x25519.Recipient.from_str(key)
+    except RecipientError as error:
+        raise ValueError("give the public key that `backup-key` printed, which begins age1") from error
+    return key
 
 
 Location = Annotated[Path, AfterValidator(_beside_config)]
@@ -62,6 +82,7 @@ class Remote(Settings):
     url: str
     ca_file: File | None = None
     allow_plaintext: bool = False
+    proxy: Annotated[str, AfterValidator(check_proxy)] | None = Field(None, repr=False)
 
     def _check_url(self, plain: str, secure: str) -> Self:
         parts = urlsplit(self.url)
@@ -81,6 +102,15 @@ class Broker(Remote):
     @model_validator(mode="after")
     def _check(self) -> Self:
         return self._check_url("mqtt", "mqtts")
+
+
+class Backups(Settings):
+    """Nightly backups. The key can only lock them; the one that opens them is kept elsewhere."""
+
+    folder: Location
+    key: Annotated[str, AfterValidator(check_backup_key)]
+    keep: int = Field(7, ge=1)
+    overdue_hours: float = Field(48, gt=0)
 
 
 class Listener(Settings):

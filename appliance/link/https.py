@@ -32,6 +32,7 @@ class HubClient:
             auth=(config.device, config.secret),
             verify=ssl.create_default_context(cafile=config.hub.ca_file),
             timeout=httpx.Timeout(60, connect=10),
+            proxy=config.hub.proxy,
             trust_env=False,
         )
 
@@ -41,15 +42,19 @@ class HubClient:
     def wanted_images(self) -> list[str]:
         return list(self._http.get("/api/images").raise_for_status().json())
 
-    def upload(self, capture: str, content: bytes) -> None:
-        """Goes on from what the hub has. The hub checks the whole against the hash in the verdict."""
+    def upload(self, capture: str, content: bytes) -> bool:
+        """Goes on from what the hub has. False if the hub awaits other bytes, so these must be announced first."""
         url = f"/api/images/{capture}"
         size = int(min(_CHUNK, self._bytes_per_second or _CHUNK))
-        offset = self._http.get(url).raise_for_status().json()["offset"]
+        state = self._http.get(url).raise_for_status().json()
+        if "wants" in state and state["wants"] != hashlib.sha256(content).hexdigest():
+            return state["wants"] is None  # it has the whole image
+        offset = state["offset"]
         while offset < len(content):
             chunk = content[offset : offset + size]
             offset = self._http.patch(url, params={"offset": offset}, content=chunk).raise_for_status().json()["offset"]
             self._step(len(chunk), len(chunk) / self._bytes_per_second if self._bytes_per_second else 0)
+        return True
 
     def download(self, offer: BundleOffer, path: Path) -> bool:
         """Goes on from what `path` holds. True if the whole matches the offer's hash."""

@@ -1,24 +1,38 @@
 """The appliance's state in one zip file, and back."""
 
 import sqlite3
-import tempfile
 from contextlib import closing
 from pathlib import Path
 from typing import BinaryIO
 
-from appliance.common.backup_zip import pack, unpack
+from appliance.common import backup_files
+from appliance.common.backup_zip import Setup, pack, scratch_folder, unpack
 from appliance.common.errors import UserError
+from appliance.common.settings import Backups
 from appliance.store import outbox
 from appliance.store.database import DATABASE, Store, exclusive
 
 
-def back_up(store: Store, out: BinaryIO) -> None:
+def back_up(store: Store, out: BinaryIO, setup: Setup | None = None) -> None:
     """Safe while the daemon runs."""
-    with tempfile.TemporaryDirectory(dir=store.folder) as scratch:
-        snapshot = Path(scratch, DATABASE)
+    with scratch_folder(store.folder) as scratch:
+        snapshot = scratch / DATABASE
         with closing(sqlite3.connect(store.folder / DATABASE)) as live, closing(sqlite3.connect(snapshot)) as copy:
             live.backup(copy)
-        pack(out, snapshot, store.folder, ("spool", "inbox", "pictures", "bundles"))
+        pack(out, snapshot, store.folder, ("spool", "inbox", "pictures", "bundles"), setup)
+
+
+def note_nightly(store: Store, path: Path) -> None:
+    store.set_all(backup_due_from=store.clock.now(), last_backup=path.name)
+
+
+def overdue(store: Store, settings: Backups | None) -> str | None:
+    """The alarm's text. The first backup is due from when backups were turned on."""
+    if not settings:
+        return None
+    if store.get("backup_due_from") is None:
+        store.set("backup_due_from", store.clock.now())
+    return backup_files.overdue(settings, store.clock.now() - store.get("backup_due_from"))
 
 
 def restore(source: BinaryIO, folder: Path) -> None:

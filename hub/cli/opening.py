@@ -10,6 +10,7 @@ import typer
 from appliance.common.commands import acting_as_owner
 
 if TYPE_CHECKING:
+    from hub.config import HubConfig
     from hub.database import Database
 
 ConfigFile = Annotated[
@@ -21,14 +22,19 @@ ConfigFile = Annotated[
 INSTALLED = Path("/etc/fundusbox-hub/hub.toml")
 
 
-@contextmanager
-def open_hub(path: Path | None) -> "Iterator[Database]":
+def read_config(path: Path | None) -> "HubConfig":
     from appliance.common.settings import load
     from hub.config import HubConfig
+
+    return load(HubConfig, path or INSTALLED) if path or INSTALLED.exists() else HubConfig()
+
+
+@contextmanager
+def open_hub(path: Path | None) -> "Iterator[Database]":
     from hub.database import Database
     from hub.programme.settling import settle_everything
 
-    config = load(HubConfig, path or INSTALLED) if path or INSTALLED.exists() else HubConfig()
+    config = read_config(path)
     with acting_as_owner(config.data_dir):
         database = Database(config)
         try:

@@ -1,7 +1,6 @@
-"""Running the hub, and keeping it safe."""
+"""Running the hub."""
 
 import logging
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,9 +8,11 @@ import typer
 from appliance.common.commands import stop_on_signals
 from appliance.common.errors import UserError
 from appliance.common.systemd import notify_systemd
+from hub.cli import backups
 from hub.cli.opening import ConfigFile, open_hub
 
 app = typer.Typer()
+app.add_typer(backups.app)
 _MIGRATION_SECONDS = 4 * 3600  # or systemd would cut a large hub's upgrade short, at every start
 
 
@@ -28,27 +29,6 @@ def run(
     notify_systemd(f"EXTEND_TIMEOUT_USEC={_MIGRATION_SECONDS * 10**6}")
     with open_hub(config) as database:
         service.run(database, process, stop)
-
-
-@app.command()
-def backup(file: Annotated[Path, typer.Argument(help="A new zip file.")], config: ConfigFile = None) -> None:
-    """Back up the database, images and bundles. The hub may keep running."""
-    from appliance.common.backup_zip import new_private_file
-    from hub.backup import back_up
-
-    with new_private_file(file) as out, open_hub(config) as database:
-        back_up(database, out)
-    print(f"Wrote {file}")
-
-
-@app.command()
-def restore(file: Path, config: ConfigFile = None) -> None:
-    """Restore a backup into an empty hub. Appliances then resend what it lacks."""
-    from hub import backup
-
-    with file.open("rb") as source, open_hub(config) as database:
-        backup.restore(database, source)
-    print("Restored.")
 
 
 @app.command()

@@ -40,6 +40,8 @@ def test_the_smallest_config_is_safe_even_from_notepad(tmp_path):
         (SMALLEST + '[page]\nhost = "0.0.0.0"\nallow_plaintext = true', "password"),
         (SMALLEST + '[dicom]\nhost = "0.0.0.0"', "allow_plaintext"),
         ('bundle_key = "abc"\n' + SMALLEST, "bundle_key"),
+        (SMALLEST + 'proxy = "proxy.example:3128"', "mqtt.proxy"),
+        (SMALLEST + '[backup]\nfolder = "b"\nkey = "AGE-SECRET-KEY-1"', "backup.key: give the public key"),
         (SMALLEST + "oops", "not valid TOML"),
     ],
 )
@@ -55,3 +57,15 @@ def test_a_systemd_credential_stands_in_for_the_secret_file(tmp_path, monkeypatc
     monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(tmp_path / "credentials"))
     broker = loaded(tmp_path, 'secret_file = "secret"\n' + SMALLEST).broker
     assert (broker.username, broker.password) == ("clinic-a", "s3cret")
+
+
+@pytest.mark.parametrize("credential", ["another's", "\n"])
+def test_a_credential_replaces_no_other_file_of_its_name(tmp_path, monkeypatch, credential):
+    for folder, content in (("credentials", credential), ("elsewhere", "own")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "secret").write_text(content)
+    monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(tmp_path / "credentials"))
+    assert loaded(tmp_path, 'secret_file = "elsewhere/secret"\n' + SMALLEST).secret == "own"
+    for missing in ["nowhere/secret"] + ["secret"] * credential.isspace():
+        with pytest.raises(UserError, match="there is no file"):
+            loaded(tmp_path, f'secret_file = "{missing}"\n' + SMALLEST)
