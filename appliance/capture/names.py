@@ -7,18 +7,8 @@ from datetime import date, datetime
 from pathlib import PurePath
 
 from appliance.capture.copies import without_copy_marks
+from appliance.protocol.site_settings import EYE_WORDS
 from appliance.protocol.vocabulary import Eye
-
-_EYES = dict.fromkeys(("l", "le", "os", "oi", "left"), Eye.LEFT) | dict.fromkeys(("r", "re", "od", "right"), Eye.RIGHT)
-_EYE = f"(?P<eye>{'|'.join(_EYES)})"
-
-# Matched against the path below the camera's folder, without the extension, in any letter case.
-PRESETS = {
-    "topcon-nw400": rf"(.*/)?(?P<date>\d{{8}})_(?P<patient>[^/]+)_{_EYE}_\d+",
-    "canon-cr2": rf"(.*/)?(?P<patient>[^/]+)_(?P<date>\d{{8}})(?P<time>\d{{6}})_{_EYE}_\d+",
-    "patient-folder": rf"(.*/)?(?P<patient>[^/]+?)_?/(?P=patient)_[^/_]+_{_EYE}_(?P<date>\d{{8}})_(?P<time>\d{{6}})",
-    "patient-eye": rf"(.*/)?(?P<patient>[^/]+)[_ -]{_EYE}([_ -]?\d+)?",
-}
 
 
 @dataclass(frozen=True)
@@ -50,18 +40,7 @@ def printable(path: str | PurePath) -> str:
 
 
 def eye_of(word: str) -> Eye:
-    return _EYES.get(word.strip().lower(), Eye.UNKNOWN)
-
-
-def naming_pattern(naming: str) -> re.Pattern[str]:
-    """A preset's name, or a regular expression with some of the groups patient, eye, date and time."""
-    try:
-        pattern = re.compile(PRESETS.get(naming.lower(), naming), re.IGNORECASE)
-    except re.error as error:
-        raise ValueError(f"not a regular expression: {error}") from error
-    if not pattern.groupindex or not pattern.groupindex.keys() <= {"patient", "eye", "date", "time"}:
-        raise ValueError(f"give one of {', '.join(PRESETS)}, or a pattern with groups named patient, eye, date or time")
-    return pattern
+    return EYE_WORDS.get(word.strip().lower(), Eye.UNKNOWN)
 
 
 def read_name(path: PurePath, pattern: re.Pattern[str] | None = None, written: datetime | None = None) -> Identity:

@@ -6,9 +6,9 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from appliance.capture.names import naming_pattern
 from appliance.capture.orientation import Orientation
 from appliance.common.settings import Location, Settings
+from appliance.protocol.site_settings import naming_pattern
 
 
 class Camera(Settings):

@@ -17,7 +17,7 @@ import httpx
 
 from appliance.capture.clutter import captures_in
 from appliance.capture.decode import read_bytes, stated_identity
-from appliance.capture.names import PRESETS, naming_pattern, printable, read_name
+from appliance.capture.names import printable, read_name
 from appliance.capture.orientation import OrientationWatch
 from appliance.capture.picture import BadFile
 from appliance.capture.tree import missing_share
@@ -28,6 +28,7 @@ from appliance.config import Config
 from appliance.link import updates
 from appliance.link.https import HubClient
 from appliance.link.sync import describe
+from appliance.protocol.site_settings import PRESETS, naming_pattern
 from appliance.screener import Screener
 from appliance.screening.bundle import Bundle
 from appliance.store.database import DATABASE, Store, is_running

@@ -101,6 +101,7 @@ ALARMS = {
     "storage": "Results cannot be saved. Call technical support now.",
     "disk_low": "The disk is nearly full. Call technical support.",
     "over_budget": "The disk is nearly full. Call technical support.",
+    "backup": "The backup is overdue. Check that its disk is plugged in, or call technical support.",
     "clock": "The clock is wrong. Set the date.",
     "bundle": "Part of the appliance is not working. Call technical support.",
     "other": "Part of the appliance is not working. Call technical support.",

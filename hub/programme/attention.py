@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from appliance.common.times import DAY
+from hub import backup_alarm
 from hub.config import Expected
+from hub.database import Database
 from hub.programme.periods import ago
 from hub.programme.rates import pooled_audit
 from hub.programme.sites import Site
@@ -17,6 +19,7 @@ KINDS = {
     "unheard": "Doctors' answers that have not reached the clinic",
     "silent": "Silent clinics",
     "alarm": "Alarms",
+    "backup": "The hub's backup",
     "message": "Refused messages",
     "bundle": "Refused bundles",
     "calibration": "Calibrations to accept",
@@ -78,14 +81,16 @@ def _of_appliance(site: Site, expected: Expected) -> Iterator[Event]:
         yield Event("drift", site.name, text, name)
 
 
-def events(sites: list[Site], expected: Expected) -> list[Event]:
+def events(database: Database, sites: list[Site]) -> list[Event]:
     """A revoked appliance needs nobody. Its patients do, for a while: no word will come that they were seen."""
-    recent = time.time() - _REVOKED_FOLLOWED_FOR
+    expected, recent = database.config.expected, time.time() - _REVOKED_FOLLOWED_FOR
     longest_silent_first = sorted(sites, key=lambda site: (site.last_seen or 0) if site.contact == "silent" else 0)
     followed = [site for site in sites if not site.revoked or (site.last_seen or 0) > recent]
     found = [event for site in followed for event in _of_patients(site)]
     if len(sites) > 1:
         pooled = pooled_audit([site.rates for site in sites]).drift(expected)
-        found += [Event("drift", "", text, name) for name, text in pooled.items()]
+        found += [Event("drift", "", f"All clinics: {text}", name) for name, text in pooled.items()]
     found += [event for site in longest_silent_first if not site.revoked for event in _of_appliance(site, expected)]
+    if overdue := backup_alarm.overdue(database):
+        found.append(Event("backup", "", overdue))
     return sorted(found, key=lambda event: list(KINDS).index(event.kind))

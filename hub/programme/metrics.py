@@ -45,6 +45,6 @@ class Programme(Collector):
             yield _gauge(name, meaning, ["clinic"], (([site.name], read(site)) for site in active))
         versions = ([site.name, site.software or "", (site.status and site.status.bundle) or ""] for site in active)
         yield _gauge("appliance_info", "Its versions", ["clinic", "software", "bundle"], ((one, 1) for one in versions))
-        counts = Counter(event.kind for event in attention.events(found, self._database.config.expected))
+        counts = Counter(event.kind for event in attention.events(self._database, found))
         kinds = (([kind], counts[kind]) for kind in attention.KINDS)
         yield _gauge("attention", "Events that need a person", ["kind"], kinds)

@@ -37,13 +37,13 @@ def send(config: HubConfig, channel: Apprise, title: str, lines: list[str]) -> b
 
 
 def _lines(events: list[Event]) -> list[str]:
-    lines = [f"{event.clinic or 'All clinics'}: {event.text}" for event in events[:_LISTED]]
+    lines = [f"{event.clinic}: {event.text}" if event.clinic else event.text for event in events[:_LISTED]]
     return lines + [f"And {len(events) - _LISTED} more."] * (len(events) > _LISTED)
 
 
 def notify(database: Database, to: dict[str, Apprise]) -> None:
     """An event that ends and begins again is sent again. So is one that did not get through."""
-    events = [one for one in attention.events(sites.sites(database), database.config.expected) if one.kind != "never"]
+    events = [one for one in attention.events(database, sites.sites(database)) if one.kind != "never"]
     holding = {f"{name} {event.key}" for name in to for event in events}
     sent = {row.event for row in database.all(select(t.notified))}
     _forget(database, sent - holding)

@@ -46,7 +46,7 @@ def _now(database: Database, found: list[sites.Site], device: str = "") -> dict[
     zone = database.config.time_zone
     month = Period.month_of(today(zone), zone)
     counts = report.in_brief(database, month, device)
-    events = attention.events(found, database.config.expected)
+    events = attention.events(database, found)
     return {
         "month": month,
         "counts": counts,

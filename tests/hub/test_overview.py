@@ -23,7 +23,7 @@ from tests.support.records import an_id, at_hub, received, verdict
 
 
 def events(database):
-    found = attention.events(sites.sites(database), database.config.expected)
+    found = attention.events(database, sites.sites(database))
     return [(event.kind, event.clinic) for event in found if event.kind != "never"]
 
 

@@ -4,7 +4,8 @@ from pathlib import PurePath
 import pytest
 
 from appliance.capture.decode import decode
-from appliance.capture.names import naming_pattern, read_name
+from appliance.capture.names import read_name
+from appliance.protocol.site_settings import naming_pattern
 from tests.support.pictures import dicom, photograph
 
 
