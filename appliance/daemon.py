@@ -9,6 +9,8 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from appliance.cameras.lenses import Lenses
+from appliance.cameras.tuner import Tuner
 from appliance.capture.backlog import Backlog, Sighting, signature
 from appliance.capture.folder import FolderWatcher
 from appliance.capture.orientation import OrientationWatch
@@ -25,8 +27,10 @@ from appliance.link.sync import Sync
 from appliance.protocol.manifest import BundleError
 from appliance.protocol.messages import Status
 from appliance.screener import Screener
-from appliance.store import outbox, spool
+from appliance.screening.camera import Camera
+from appliance.store import backup, outbox, spool
 from appliance.store.database import Store
+from appliance.store.timekeeper import Timekeeper
 
 log = logging.getLogger(__name__)
 _STORAGE_ERRORS = (OSError, sqlite3.OperationalError)
@@ -37,10 +41,13 @@ class Daemon:
     def __init__(self, config: Config, stop: threading.Event) -> None:
         self.config, self.stop = config, stop
         self.store, self.health, self.backlog = Store(config.state_dir), Health(), Backlog()
+        self._timekeeper = Timekeeper(self.store)
         self.clinic = Clinic(self.store, config)
         spool.sweep_orphans(self.store)
-        self._bundle = updates.active_bundle(self.store, config)
-        self.intake = Intake(self.clinic, self._load_bundle() or self._screener(config.bundle))
+        self.tuner = Tuner(self.store, config, lambda: self.intake.screener.bundle.manifest)
+        self.lenses = Lenses(self.store, self.tuner.file)
+        self._bundle, self._terms = updates.active_bundle(self.store, config), updates.terms(self.store, config)
+        self.intake: Intake = Intake(self.clinic, self._load_bundle() or self._screener(config.bundle))
         self.watcher = FolderWatcher(config.camera, self.store, self.backlog, self.health)
         self.sync = Sync(self.store, config, self.health, stop) if config.hub else None
         self.publisher = Publisher(
@@ -51,7 +58,8 @@ class Daemon:
 
     def run(self) -> None:
         with ExitStack() as running:
-            for name, worker in (("folder", self.watcher), ("mqtt", self.publisher), ("sync", self.sync)):
+            workers = (("folder", self.watcher), ("tuning", self.tuner), ("mqtt", self.publisher), ("sync", self.sync))
+            for name, worker in workers:
                 if worker:
                     running.callback(self._start(name, worker.run).join, 3)
             if self.config.page.enabled:
@@ -69,6 +77,7 @@ class Daemon:
             notify_systemd("STOPPING=1")
         with suppress(*_STORAGE_ERRORS):
             self.store.save_clock()
+            self.lenses.save()
 
     def _screen_until_stopped(self) -> None:
         chores_at = glance_at = 0.0
@@ -76,6 +85,7 @@ class Daemon:
         while not self.stop.is_set():
             sighting = self.backlog.take(timeout=0.02 if behind else 1)
             try:
+                self._timekeeper.follow()
                 self._follow_bundle()
                 if sighting:
                     self._screen(sighting)
@@ -112,13 +122,19 @@ class Daemon:
             screened = None
         self.backlog.done(sighting)
         if screened:
+            assessment, verdict = screened
             self.health.alarm("storage", None)
-            self._orientation.note(screened[0].identity.eye, screened[1])
+            self._orientation.note(assessment.identity.eye, verdict)
             self.health.alarm("camera_orientation", self._orientation.advice)
             self.publisher.wake()
+            if assessment.camera and assessment.shade and assessment.triage.reading and not verdict.archive:
+                self.lenses.learn(assessment.camera, assessment.shade)
 
     def _screener(self, bundle: str) -> Screener:
-        return Screener(bundle, self.config.refer_at, self.config.camera.orientation)
+        screener = Screener(bundle, self.config.refer_at, self.config.camera.orientation)
+        version = screener.bundle.manifest.version
+        screener.cameras = lambda name: Camera(self.tuner.calibration(name, version), self.lenses.dust(name))
+        return screener
 
     def _load_bundle(self) -> Screener | None:
         try:
@@ -133,8 +149,9 @@ class Daemon:
 
     def _follow_bundle(self) -> None:
         if (wanted := updates.active_bundle(self.store, self.config)) != self._bundle:
-            self._bundle = wanted
-            self.intake.screener = self._load_bundle() or self.intake.screener
+            self._bundle, self._terms = wanted, updates.terms(self.store, self.config)
+            # Not the last one used, if this does not load: that may have been withdrawn.
+            self.intake.screener = self._load_bundle() or self._screener(self.config.bundle)
             log.info("Screening with bundle %s", self.intake.screener.bundle.manifest.version)
 
     def _catch_up(self) -> bool:
@@ -150,6 +167,7 @@ class Daemon:
         low = self._free_bytes() < self.config.storage.min_free_mb * 1e6
         self.health.alarm("disk_low", "The disk is nearly full. Free some space." if low else None)
         self.health.alarm("clock", "The clock is wrong. Set the date." if time.time() < EARLIEST_PLAUSIBLE else None)
+        self.health.alarm("lens", self.lenses.advice())
         state = (
             self.status().model_dump_json(include={"device", "online", "files_waiting", "bundle", "alarms"}),
             self.link(),
@@ -161,6 +179,8 @@ class Daemon:
     def _chores(self) -> None:
         self._make_room()
         self.store.save_clock()
+        self.lenses.save()
+        self.health.alarm("backup", backup.overdue(self.store, self.config.backup))
         if not self.backlog:
             self.health.alarm("storage", None)
 
@@ -184,6 +204,8 @@ class Daemon:
             "images_waiting": spool.waiting(self.store) if has_hub else 0,
             "disk_free_mb": self._free_bytes() // 10**6,
             "bundle": self.intake.screener.bundle.manifest.version,
+            "updates": self._terms,
+            "cameras": self.tuner.states,
             "alarms": self.health.alarms.copy(),
         }
         return bare_status(self.config, self.store.get("stream")).model_copy(update=figures)

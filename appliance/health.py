@@ -2,20 +2,18 @@
 
 import logging
 import time
-from importlib.metadata import version
 
+from appliance.common.version import VERSION
 from appliance.config import Config
 from appliance.protocol.messages import Status
 
 log = logging.getLogger(__name__)
 _STALLED_AFTER = 300  # seconds; longer than any one bounded wait
 
-_SOFTWARE = version("fundusbox")
-
 
 def bare_status(config: Config, stream: str) -> Status:
     """What every status says. The hub chooses how to word its orders by it."""
-    return Status(device=config.device, online=True, stream=stream, software=_SOFTWARE, refer_at=config.refer_at)
+    return Status(device=config.device, online=True, stream=stream, software=VERSION, refer_at=config.refer_at)
 
 
 class Health:

@@ -7,8 +7,10 @@ from appliance.protocol.messages import Sent
 from appliance.protocol.vocabulary import Outcome, WhySent
 
 
-def why_send(capture: str, outcome: Outcome, archive: bool, config: Config) -> tuple[WhySent, float] | None:
-    """The reason, and the chance that such a case is sent, which retraining needs to undo the bias."""
+def why_send(
+    capture: str, outcome: Outcome, archive: bool, config: Config, starting_chance: float = 0
+) -> tuple[WhySent, float] | None:
+    """The reason, and the chance that such a case is sent, which tuning and retraining need to undo the bias."""
     hub = config.hub
     if outcome == Outcome.REJECTED or (archive and config.camera.archive != "review"):
         return None
@@ -18,11 +20,11 @@ def why_send(capture: str, outcome: Outcome, archive: bool, config: Config) -> t
         return WhySent.DISPUTED, 1
     if hub is None or outcome == Outcome.RETAKE:
         return None
-    # The id is a keyed hash: as good as a draw, and the same after a restart.
-    drawn = int(capture[:8], 16) < hub.audit_share * 16**8
     if outcome == Outcome.REFER and hub.send == "referrals":
         return WhySent.REFERRAL, 1
-    return (WhySent.AUDIT, hub.audit_share) if drawn else None
+    chance = max(hub.audit_share, starting_chance)
+    # The id is a keyed hash: as good as a draw, and the same after a restart.
+    return (WhySent.AUDIT, chance) if int(capture[:8], 16) < chance * 16**8 else None
 
 
 def announce(jpeg: bytes, why: WhySent, chance: float, due_days: float) -> Sent:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from appliance.assessment import Assessment, Circumstances, final_reason, make_verdict
+from appliance.cameras import sampling
 from appliance.capture.deidentify import deidentified
 from appliance.cases import flagging
 from appliance.cases.advice import ASKED, NO_HUB
@@ -13,8 +14,8 @@ from appliance.cases.filing import Files, identifiers
 from appliance.cases.owners import Owners
 from appliance.cases.results import due_days
 from appliance.protocol.messages import Verdict
-from appliance.protocol.vocabulary import OUTCOME_OF, Outcome
-from appliance.store import captures, patients
+from appliance.protocol.vocabulary import OUTCOME_OF, Outcome, WhySent
+from appliance.store import captures, patients, readings
 from appliance.store.captures import Capture
 
 
@@ -46,7 +47,8 @@ class Recorder:
         patient, pixels = owner.patient.id if owner.patient else None, _fingerprint(assessment)
         shared = bool(pixels and captures.is_shared(store, assessment.sha256, pixels, patient))
         outcome = OUTCOME_OF[final_reason(assessment, shared)]
-        sending = None if twin and twin.sent else flagging.why_send(arrival.capture, outcome, arrival.archive, config)
+        in_stream = not (twin or shared or arrival.archive)
+        sending = self._why_send(assessment, arrival, outcome, twin, in_stream)
         sent = flagged = visit = None
         if sending and arrival.data and assessment.picture and assessment.outline:
             flagged = deidentified(arrival.data, assessment.picture, assessment.outline)
@@ -91,11 +93,21 @@ class Recorder:
             pixels=pixels,
         )
         self.files.record(capture, flagged)
+        if in_stream and assessment.camera and (reading := assessment.triage.reading):
+            readings.add(store, verdict.id, assessment.camera, verdict.bundle, reading, sent.chance if sent else None)
         if twin and named and owner.patient and twin.patient != patient:  # only this format says whose it is
             self.files.move(twin.id, owner.patient, None, "twin", vouched=False)
         if seat and outcome != Outcome.REJECTED:
             self._owners.watch_chair(seat, capture, arrival.first_seen)
         return verdict
+
+    def _why_send(
+        self, assessment: Assessment, arrival: Arrival, outcome: Outcome, twin: Capture | None, in_stream: bool
+    ) -> tuple[WhySent, float] | None:
+        starting = sampling.starting_chance(self.store, self.config, assessment) if in_stream else 0
+        sending = flagging.why_send(arrival.capture, outcome, arrival.archive, self.config, starting)
+        drawn_again = sending and sending[0] == WhySent.AUDIT  # a second draw would double the shot's chance
+        return None if twin and (twin.sent or drawn_again) else sending
 
     def _twin(self, new: Assessment, file: str, named: str | None) -> Capture | None:
         """The same shot in another format: the latest file of this stem, if it has no twin yet."""

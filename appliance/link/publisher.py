@@ -15,6 +15,7 @@ from appliance.cases.results import Results
 from appliance.common.errors import first_problem
 from appliance.common.mqtt import Acknowledged, Connection, Events, Received, connect
 from appliance.health import Health
+from appliance.link import rulings
 from appliance.link.resending import Resender
 from appliance.link.sync import describe
 from appliance.protocol.messages import (
@@ -25,7 +26,9 @@ from appliance.protocol.messages import (
     ImageRequest,
     Receipt,
     Review,
+    Ruling,
     Status,
+    Withdrawal,
     topic,
 )
 from appliance.store import erasure, outbox, visits
@@ -193,7 +196,10 @@ class Publisher:
         self._last_receipt, self._pause = time.monotonic(), 0.5
         self._resender.receipt(receipt.stored, last_seq, self._last_receipt)
 
-    def _obey(self, order: Review | ImageRequest | BundleOffer | Erase) -> None:
+    def _obey(self, order: Review | ImageRequest | BundleOffer | Withdrawal | Ruling | Erase) -> None:
+        if isinstance(order, Ruling | Withdrawal):
+            rulings.obey(self._store, self._config, order)  # it acknowledges, or refuses
+            return
         if isinstance(order, BundleOffer):
             self._store.set("offer", order.model_dump_json())  # acknowledged once it is installed or refused
             self._hub_is_back()

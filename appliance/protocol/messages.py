@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints
 
+from appliance.protocol.cameras import CalibrationName, CameraName, CameraState, Updates
 from appliance.protocol.vocabulary import (
     REFERABLE_GRADE,
     Eye,
@@ -236,6 +237,8 @@ class Status(Message):
     software: Text | None = Field(None, description="The version of fundusbox; null from 0.1.0")
     refer_at: Literal["moderate", "any"] | None = Field(None, description="Null from 0.1.0")
     bundle: Text | None = None
+    updates: Updates | None = Field(None, description="Null from 0.1.0")
+    cameras: list[CameraState] = Field([], max_length=20, description="Each camera's calibration")
     alarms: dict[Text, Text] = Field({}, description="A code, and what to do about it")
 
 
@@ -290,6 +293,22 @@ class BundleOffer(Order):
     sha256: Sha256
 
 
+class Withdrawal(Order):
+    """Stop using this bundle, and never install it again."""
+
+    kind = "withdrawal"
+    bundle: Text
+
+
+class Ruling(Order):
+    """A manager's word on a camera's calibration. It is refused if that is no longer the one proposed, or in force."""
+
+    kind = "ruling"
+    action: Literal["accept", "undo"]
+    camera: CameraName
+    calibration: CalibrationName
+
+
 class Erase(Order):
     """Erase this patient at the clinic too."""
 
@@ -300,8 +319,8 @@ class Erase(Order):
 FROM_APPLIANCE: dict[str, type[Verdict | Visit | Filing | Image | Erased | Ack | Status]] = {
     message.kind: message for message in (Verdict, Visit, Filing, Image, Erased, Ack, Status)
 }
-FROM_HUB: dict[str, type[Receipt | Review | ImageRequest | BundleOffer | Erase]] = {
-    message.kind: message for message in (Receipt, Review, ImageRequest, BundleOffer, Erase)
+FROM_HUB: dict[str, type[Receipt | Review | ImageRequest | BundleOffer | Withdrawal | Ruling | Erase]] = {
+    message.kind: message for message in (Receipt, Review, ImageRequest, BundleOffer, Withdrawal, Ruling, Erase)
 }
 
 

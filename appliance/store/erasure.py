@@ -64,6 +64,7 @@ def _forget(store: Store, subject: str) -> None:
     for (name,) in store.run("SELECT path FROM kept WHERE capture = ?", subject):
         spool.discard(store, name)
     store.run("DELETE FROM captures WHERE id = ?", subject)
+    store.run("DELETE FROM readings WHERE capture = ?", subject)
     store.run("DELETE FROM reviews WHERE verdict = ?", subject)
     store.run("DELETE FROM history WHERE capture = ?", subject)
     store.run("INSERT OR IGNORE INTO erased VALUES (?)", subject)

@@ -29,6 +29,22 @@ CREATE INDEX history_by_capture ON history (capture) WHERE capture IS NOT NULL;
 -- Visits whose photographs are still to be made ready for a doctor: by an order, or with '' as a fellow eye.
 CREATE TABLE errands (visit TEXT NOT NULL, request TEXT NOT NULL, PRIMARY KEY (visit, request)) WITHOUT ROWID;
 
+-- What tuning needs of the latest gradable live photographs. See `Reading` in screening/tuning.py.
+CREATE TABLE readings (
+    n INTEGER PRIMARY KEY,
+    capture TEXT NOT NULL UNIQUE,
+    camera TEXT NOT NULL,
+    bundle TEXT NOT NULL,
+    score REAL NOT NULL,
+    highest REAL NOT NULL,
+    lowest REAL NOT NULL,
+    held INTEGER NOT NULL,
+    chance REAL  -- with which it was sent to a doctor; null if it was not
+);
+CREATE INDEX readings_by_camera ON readings (camera, bundle, n);
+-- Each camera's calibrations under one bundle: a `Record` of cameras.py.
+CREATE TABLE cameras (camera TEXT NOT NULL, bundle TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (bundle, camera));
+
 -- The verdict never changes. `patient`, `visit` and these say where the photograph is filed now.
 ALTER TABLE captures ADD eye TEXT;  -- null: as the verdict says
 ALTER TABLE captures ADD eye_conflict INTEGER;

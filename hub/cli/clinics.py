@@ -1,4 +1,4 @@
-"""Admitting appliances, and offering them bundles."""
+"""Admitting appliances, and shutting them out."""
 
 from pathlib import Path
 from typing import Annotated
@@ -46,17 +46,3 @@ def revoke(name: str, config: ConfigFile = None) -> None:
         enrolment.revoke(database, name)
         acl.write_mosquitto_files(database)
     print(f"Revoked {name}.")
-
-
-@app.command()
-def release(
-    file: Annotated[Path, typer.Argument(dir_okay=False, help="From `fundusbox-export sign`.")],
-    appliances: list[str],
-    config: ConfigFile = None,
-) -> None:
-    """Offer a signed bundle to the named appliances."""
-    from hub import orders
-
-    archive = file.read_bytes()
-    with open_hub(config) as database:
-        print(f"Offered {orders.release(database, archive, appliances)} to {', '.join(appliances)}.")

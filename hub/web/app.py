@@ -14,13 +14,13 @@ from appliance.common.serving import new_web_app
 from appliance.common.times import DAY
 from hub import accounts
 from hub.database import Database
-from hub.web import api, doctor, manager, programs, results
+from hub.web import api, cameras, doctor, manager, programs, results
 from hub.web.access import COOKIE, Db, Person, address_of, render, wants_json
 
 _MAX_BODY = 1024 * 1024
 _BROWSER_COOKIE = "fundusbox_browser"
 router = APIRouter()
-ROUTERS = (router, api.router, doctor.router, manager.router, results.router, programs.router)
+ROUTERS = (router, api.router, doctor.router, manager.router, cameras.router, results.router, programs.router)
 
 
 @router.get("/health")

@@ -1,0 +1,1 @@
+"""What the running appliance learns of each camera: its sample for the doctor, its calibration and its dust."""
