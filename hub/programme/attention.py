@@ -77,6 +77,10 @@ def _of_appliance(site: Site, expected: Expected) -> Iterator[Event]:
         yield Event("message", site.name, f"A {one.kind} message was refused {ago(one.at)} ago.", one.kind, one.reason)
     if site.bundle_refused not in (None, "withdrawn"):  # the hub's own word on an offer that it took back
         yield Event("bundle", site.name, "It refused the latest bundle.", detail=site.bundle_refused)
+    for camera in site.status.cameras if site.status else ():
+        if camera.proposal:
+            text = f"Camera {camera.camera} could clear more patients. See before and after."
+            yield Event("calibration", site.name, text, camera.camera)
     for name, text in site.rates.drift(expected).items():
         yield Event("drift", site.name, text, name)
 
