@@ -22,8 +22,9 @@ from sqlalchemy import (
     text,
 )
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DatabaseError
 
+from appliance.common.databases import does_not_open, refuse_lost_database
 from appliance.common.errors import UserError
 from hub.config import HubConfig
 from hub.tables import appliances
@@ -103,20 +104,24 @@ class Database:
     def __init__(self, config: HubConfig) -> None:
         self.config, self.folder = config, config.data_dir
         self.images, self.bundles = self.folder / "images", self.folder / "bundles"
-        for own in (self.folder, self.images, self.bundles):
-            own.mkdir(0o700, parents=True, exist_ok=True)
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
         if config.database:
             url = make_url(config.database).set(drivername="postgresql+psycopg")
             self.engine = create_engine(url, pool_pre_ping=True, hide_parameters=True, max_overflow=35)
         else:
+            refuse_lost_database(self.folder / SQLITE_FILE, [self.images])
             self.engine = sqlite_engine(self.folder / SQLITE_FILE)
         self._writer = self.engine.execution_options(writes=True)
         steady: dict[str, Any] = {"isolation_level": "REPEATABLE READ"} if config.database else {}
         self._reader = self.engine.execution_options(**steady)
         try:
             migrate(self.engine)
-        except OperationalError as error:
+        except DatabaseError as error:
+            if not config.database:
+                raise does_not_open(self.folder / SQLITE_FILE, error.orig) from error
             raise UserError(f"the database does not open: {str(error.orig).splitlines()[0]}") from error
+        for own in (self.images, self.bundles):
+            own.mkdir(0o700, exist_ok=True)
 
     def write(self) -> AbstractContextManager[Connection]:
         return self._writer.begin()

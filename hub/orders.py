@@ -4,7 +4,7 @@ import hashlib
 import io
 import secrets
 
-from sqlalchemy import Connection, insert, select, text, update
+from sqlalchemy import ColumnElement, Connection, insert, select, text, update
 
 from appliance.common.errors import UserError
 from appliance.common.files import write_durably
@@ -58,8 +58,22 @@ def heard_from(connection: Connection, online: list[Status]) -> None:
     upgraded = orders.c.device.in_([status.device for status in online if status.software])
     for row in connection.execute(select(orders).where(text("stood_in"), upgraded)).all():  # as its index is worded
         review = Review.model_validate_json(row.body).model_copy(update={"id": new_id()})  # it has obeyed the old id
-        again = {"id": review.id, "body": review.model_dump_json(), "state": DUE, "stood_in": False}
+        again = {"id": review.id, "body": review.model_dump_json(), "state": DUE, "stood_in": False, "answered_by": ""}
         connection.execute(update(orders).where(orders.c.n == row.n).values(again))
+
+
+def _repeatable(device: str) -> ColumnElement[bool]:
+    return (orders.c.device == device) & (orders.c.kind != BundleOffer.kind)
+
+
+def repeat_all(connection: Connection, device: str) -> None:
+    connection.execute(update(orders).where(_repeatable(device)).values(state=DUE, answered_by=""))
+
+
+def repeat_unanswered(connection: Connection, device: str, stream: str) -> None:
+    """Two machines may have one name. What one of them has acknowledged must still reach the other."""
+    theirs = orders.c.state == DONE, ~orders.c.answered_by.contains(stream)
+    connection.execute(update(orders).where(_repeatable(device), *theirs).values(state=DUE))
 
 
 def release(database: Database, archive: bytes, devices: list[str]) -> str:

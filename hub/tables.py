@@ -77,8 +77,16 @@ appliances = Table(
     Column("last_seen", Double),
 )
 # Every message up to `stored` is here, and so are those listed in `ahead`.
+# `links` is the XOR of all their links.
 streams = Table(
-    "streams", metadata, device_column(True), *keys("stream"), *required(BigInteger, "stored"), *required(JSON, "ahead")
+    "streams",
+    metadata,
+    device_column(True),
+    *keys("stream"),
+    *required(BigInteger, "stored"),
+    *required(JSON, "ahead"),
+    Column("links", BigInteger, nullable=False, server_default="0"),
+    *(Column(name, Double, nullable=False, server_default="0") for name in ("began", "heard")),
 )
 # One photograph, as it is now filed. `outcome` is the model's word, and `result` the last one: a doctor's, if any.
 verdicts = Table(
@@ -105,7 +113,7 @@ verdicts = Table(
         for column in ("patient", "visit", "twin_of", "replaces", "patient_number", "accession")
     ),
 )
-# A photograph's latest `filing`, and an `image` that has outrun its verdict.
+# A photograph's latest `filing`, and an `image` or a returned `review` that has outrun its verdict.
 amendments = Table(
     "amendments",
     metadata,
@@ -124,6 +132,7 @@ visits = Table(
     *required(BigInteger, "revision"),
     *required(Double, "received"),
     Index("visits_by_patient", "patient"),
+    Index("visits_by_id", "id"),
 )
 erased = Table("erased", metadata, device_column(True), *keys("id"))
 # The latest reason for which a kind of message was not read.
@@ -149,6 +158,7 @@ orders = Table(
     device_column(),
     *required(Text, "kind", "subject", "body", "state"),
     Column("refused", Text),
+    Column("answered_by", Text, nullable=False, server_default=""),  # the streams that have acknowledged it, joined
     *flags("stood_in"),  # what went out is not `body`: see doctor/stand_in.py
     _one_of("orders", "state", ("due", "published", "done")),
     Index("orders_by_state", "state", "device"),

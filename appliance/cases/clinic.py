@@ -13,6 +13,7 @@ from appliance.store.database import Store
 class Clinic:
     def __init__(self, store: Store, config: Config) -> None:
         self.store, self.config = store, config
+        store.claim(config.device)
         self.chair, self.latest = Chair(config.page.chair_minutes), Latest(store)
         self.results = Results(store, config)
         self.files, self.follow_up = Files(self.results), FollowUp(self.results)

@@ -1,5 +1,6 @@
 """Makes more of a visit's photographs ready for a doctor: the fellow eye, or all of them on request."""
 
+import hashlib
 from contextlib import suppress
 
 from appliance.capture.deidentify import deidentified
@@ -9,10 +10,12 @@ from appliance.capture.picture import BadFile
 from appliance.cases import flagging
 from appliance.cases.renames import camera_bytes
 from appliance.cases.results import Results, due_days
+from appliance.config import Config
 from appliance.protocol.messages import Image
 from appliance.protocol.vocabulary import Eye, Outcome, View, WhySent
 from appliance.store import captures, outbox, spool, visits
 from appliance.store.captures import Capture
+from appliance.store.database import Store
 
 NONE_LEFT = "The clinic no longer has any photograph of this visit."
 _BEST_FIRST = [Outcome.REFER, Outcome.REVIEW, Outcome.ROUTINE, Outcome.RETAKE]
@@ -61,16 +64,43 @@ def run_errand(results: Results) -> bool:
     return True
 
 
-def _send(results: Results, capture: Capture, why: WhySent, chance: float) -> bool:
+def _copy_for_doctor(store: Store, config: Config, capture: Capture) -> bytes | None:
     """From the camera's own file or, if that is gone, from the small copy."""
-    store, config = results.store, results.config
     orientation: Orientation = config.camera.orientation
     data = spool.received_bytes(store, capture.id) or camera_bytes(capture, config)
-    if data is None:
-        data, orientation = spool.picture(store, capture.id), "upright"
-    jpeg = None
+    if data is None and (small := spool.small_copy_path(store, capture.id)).exists():
+        data, orientation = small.read_bytes(), "upright"
     with suppress(BadFile):
-        jpeg = data and deidentified(data, *open_retina(data, orientation)[:2])
+        return data and deidentified(data, *open_retina(data, orientation)[:2])
+    return None
+
+
+def image_to_upload(store: Store, config: Config, capture: str) -> bytes | None:
+    """The copy that the hub expects. A damaged or missing one is made again; None if that must first be announced."""
+    sent, path = outbox.announced_image(store, capture), spool.image_path(store, capture)
+    with suppress(OSError):
+        content = path.read_bytes()
+        if sent and hashlib.sha256(content).hexdigest() == sent.image_sha256:
+            return content
+    own = captures.get(store, capture)
+    # A share that is away may come back with the full photograph.
+    jpeg = _copy_for_doctor(store, config, own) if own and config.camera.folder.is_dir() else None
+    with store.transaction():
+        if not spool.is_waiting(store, capture):  # erased meanwhile
+            return None
+        if not (sent and jpeg):
+            raise OSError("the copy of a photograph for the doctor is damaged, and the camera's file is gone")
+        spool.replace_flagged(store, capture, jpeg)
+        again = flagging.announce(jpeg, sent.why, sent.chance, sent.due_days)
+        if again == sent:
+            return jpeg
+        outbox.enqueue(store, Image(verdict=capture, sent=again), capture)
+    return None
+
+
+def _send(results: Results, capture: Capture, why: WhySent, chance: float) -> bool:
+    store, config = results.store, results.config
+    jpeg = _copy_for_doctor(store, config, capture)
     if not jpeg:
         return False
     spool.add_flagged(store, capture.verdict, why, jpeg)

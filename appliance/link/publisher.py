@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from appliance.cases.results import Results
 from appliance.common.errors import first_problem
 from appliance.common.mqtt import Acknowledged, Connection, Events, Received, connect
+from appliance.common.times import DAY
 from appliance.health import Health
 from appliance.link import rulings
 from appliance.link.resending import Resender
@@ -31,7 +32,7 @@ from appliance.protocol.messages import (
     Withdrawal,
     topic,
 )
-from appliance.store import erasure, outbox, visits
+from appliance.store import captures, erasure, outbox, visits
 
 log = logging.getLogger(__name__)
 _WINDOW = 20
@@ -40,6 +41,11 @@ _HUB_SILENT = 100
 _ACK_TIMEOUT = 120
 _SET_ASIDE = 60  # a message that the broker will not take waits this long, while the rest go out
 _STRIKES = 3
+_PUT_BACK = (
+    "The state folder was put back from an older copy, or is a copy of another machine's. Doctors' grades come again "
+    "by themselves; what the operator recorded since the copy does not."
+)
+_NAME_SHARED = "Two machines are using this appliance's name. Enrol one of them under a name of its own."
 
 
 class Publisher:
@@ -184,10 +190,15 @@ class Publisher:
         store, last_seq = self._store, outbox.last_seq(self._store)
         if receipt.stream != store.get("stream"):
             return
-        if receipt.stored > last_seq:  # the hub knows more than this disk does: it was put back from a copy
-            outbox.start_new_stream(store)
-            self._announced = (None, 0)
+        if not outbox.is_own_past(store, receipt):  # this disk was put back from a copy, or is one
+            with store.transaction():
+                outbox.start_new_stream(store)
+                store.set("put_back_at", store.clock.now())
+            self._announced, self._resender = (None, 0), Resender()
             return
+        put_back = store.get("put_back_at")
+        self._health.alarm("put_back", _PUT_BACK if put_back and store.clock.now() - put_back < 3 * DAY else None)
+        self._health.alarm("name_shared", _NAME_SHARED if receipt.shared else None)
         news = (receipt.epoch, receipt.stored) != (store.get("epoch"), store.get("stored"))
         if news:
             store.set_all(epoch=receipt.epoch, stored=receipt.stored)
@@ -208,7 +219,8 @@ class Publisher:
             visits.add_errand(self._store, order.visit, order.id)  # acknowledged once the images are ready
             return
         if isinstance(order, Review):
-            self._results.add_review(order)
+            self._results.add_review(order)  # kept even so: the file may be about to be screened again
+            known = captures.is_known(self._store, order.verdict)
         else:
-            erasure.erase(self._store, order.patient)
-        outbox.acknowledge(self._store, order.id)
+            known = erasure.obey(self._store, order)
+        outbox.acknowledge(self._store, order.id, None if known else "This appliance does not hold that record.")

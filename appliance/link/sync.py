@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import httpx
 
+from appliance.cases.errands import image_to_upload
 from appliance.config import Config
 from appliance.health import Health
 from appliance.link import updates
@@ -74,13 +75,14 @@ class Sync:
         while self._early and self._wake.is_set():  # a receipt: their verdicts may be there now
             self._retries.pop(self._early.pop(), None)
         self._wake.clear()
-        # The list is read anew each time, so that an urgent image overtakes a backlog.
-        while capture := next(filter(self._is_due, spool.to_upload(self._store)), ""):
+        # One at a time, so that an urgent image overtakes a backlog.
+        while capture := spool.next_upload(self._store, [job for job in self._retries if not self._is_due(job)]):
             self._attempt(capture, self._upload)
         if self._store.get(_OFFER) and self._is_due(_OFFER):
             self._attempt(_OFFER, self._update)
-        pending = {*spool.to_upload(self._store), _OFFER}
-        self.failures = {job: why for job, why in self.failures.items() if job in pending}
+        self.failures = {
+            job: why for job, why in self.failures.items() if job == _OFFER or spool.is_waiting(self._store, job)
+        }
         self._health.alarm(
             "transfer_refused", next((f"A transfer keeps failing: {why}." for why in self.failures.values()), None)
         )
@@ -107,7 +109,12 @@ class Sync:
             self.failures.pop(job, None)
 
     def _upload(self, capture: str) -> None:
-        self._hub.upload(capture, spool.image_path(self._store, capture).read_bytes())
+        if not (content := image_to_upload(self._store, self._config, capture)):
+            return
+        if self._hub.upload(capture, content) is False:
+            # The hub has yet to read the latest announcement, or has read an older one after it.
+            outbox.repeat_announcement(self._store, capture)
+            raise OSError("the hub expects another copy of a photograph")
         spool.set_uploaded(self._store, capture, True)
 
     def _update(self, _: str) -> None:

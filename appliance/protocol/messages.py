@@ -5,19 +5,9 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints
 
+from appliance.protocol import codes
 from appliance.protocol.cameras import CalibrationName, CameraName, CameraState, Updates
-from appliance.protocol.vocabulary import (
-    REFERABLE_GRADE,
-    Eye,
-    LesionKind,
-    OtherFinding,
-    Outcome,
-    Priority,
-    Reason,
-    ReferralState,
-    View,
-    WhySent,
-)
+from appliance.protocol.vocabulary import REFERABLE_GRADE, Eye, Outcome, View
 
 MAX_MESSAGE_BYTES = 256 * 1024
 MAX_IMAGE_BYTES = 64 * 1024 * 1024
@@ -34,6 +24,8 @@ Id = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 Text = Annotated[str, StringConstraints(max_length=2000, pattern=r"^[^\x00]*$")]
 Time = Annotated[AwareDatetime, AfterValidator(_plausible)]
+Code = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_]{1,64}$")]
+Link = Annotated[int, Field(ge=0, lt=2**48)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Grade = Annotated[int, Field(ge=0, le=4)]
@@ -54,6 +46,7 @@ class Sequenced(Message):
     device: DeviceName | None = Field(None, description="Null only from `fundusbox screen`, as are stream and seq")
     stream: Id | None = Field(None, description="Changes when the appliance's database is new or restored")
     seq: Count | None = Field(None, description="From 1, with no gap across the sequenced topics of a stream")
+    link: Link = Field(0, description="A random number, which tells this message from another with its `seq`")
 
 
 class Scores(Part):
@@ -79,7 +72,7 @@ class Committee(Part):
 class Sent(Part):
     """The photograph goes to a doctor."""
 
-    why: WhySent
+    why: codes.WhySent
     chance: float = Field(gt=0, le=1, description="That a case like this one is sent")
     due_days: float = Field(gt=0, le=365)
     image_sha256: Sha256
@@ -102,17 +95,17 @@ class Verdict(Sequenced):
     id: Id
     sha256: Sha256 | None = Field(description="Of the capture's bytes; null if they were not read")
     outcome: Outcome
-    reason: Reason
+    reason: codes.Reason
     message: Text
-    priority: Priority | None = Field(None, description="For `review` and `refer`")
+    priority: codes.Priority | None = Field(None, description="For `review` and `refer`")
     scores: Scores | None = Field(None, description="Null only for `rejected`")
     grade: Grade | None = Field(None, description="Provisional ICDR level")
     oedema_risk: Share | None = None
-    eye: Eye = Eye.UNKNOWN
+    eye: codes.Eye = Eye.UNKNOWN
     eye_conflict: bool = Field(False, description="The stated eye contradicts the anatomy")
-    view: View = View.UNKNOWN
-    lesions: dict[LesionKind, Count] | None = None
-    marks: list[tuple[LesionKind, float, float, float]] = Field(
+    view: codes.View = View.UNKNOWN
+    lesions: dict[codes.LesionKind, Count] | None = None
+    marks: list[tuple[codes.LesionKind, float, float, float]] = Field(
         [], max_length=200, description="The surest lesions: kind, x, y and radius, measured as landmarks are"
     )
     landmarks: Landmarks | None = None
@@ -130,7 +123,7 @@ class Verdict(Sequenced):
     identifiers: Identifiers | None = None
 
 
-EyeResult = Literal["routine", "refer", "review", "retake", "disc_only", "missing"]
+EyeResult = codes.EyeResult
 VisitReason = Literal[
     "both_eyes_clear",
     "disease",
@@ -149,7 +142,7 @@ VisitReason = Literal[
 class Referral(Part):
     """How far a referred patient has come."""
 
-    state: ReferralState
+    state: codes.ReferralState
     due: date = Field(description="The day by which the patient should be seen")
 
 
@@ -172,14 +165,14 @@ class Visit(Sequenced):
     outcome: Literal["routine", "refer", "review", "incomplete", "withdrawn"] = Field(
         description="`withdrawn`: every photograph was moved or withdrawn, so the visit counts for nothing"
     )
-    reason: VisitReason
+    reason: VisitReason | Code
     message: Text = Field(description="The next step")
     urgent: bool
-    left: EyeResult
-    right: EyeResult
+    left: codes.EyeResult
+    right: codes.EyeResult
     photographs: Count
     verdicts: list[Id]
-    findings: list[OtherFinding] = Field([], description="A doctor's other reasons to refer")
+    findings: list[codes.OtherFinding] = Field([], description="A doctor's other reasons to refer")
     told: bool = Field(False, description="The patient has been told this result")
     referral: Referral | None = None
     next_screening: date | None = None
@@ -194,7 +187,7 @@ class Filing(Sequenced):
     revision: Count = Field(description="The highest is current")
     patient: Id | None
     visit: Id | None
-    eye: Eye
+    eye: codes.Eye
     withdrawn: bool = False
     identifiers: Identifiers | None = None
 
@@ -214,14 +207,6 @@ class Erased(Sequenced):
     ids: list[Id]
 
 
-class Ack(Sequenced):
-    """The appliance has acted on an order."""
-
-    kind = "ack"
-    order: Id
-    refused: Text | None = None
-
-
 class Status(Message):
     """Retained. The last will has `online` false and no figures."""
 
@@ -235,7 +220,7 @@ class Status(Message):
     images_waiting: Count | None = None
     disk_free_mb: Count | None = None
     software: Text | None = Field(None, description="The version of fundusbox; null from 0.1.0")
-    refer_at: Literal["moderate", "any"] | None = Field(None, description="Null from 0.1.0")
+    refer_at: codes.Threshold = Field(None, description="Null from 0.1.0")
     bundle: Text | None = None
     updates: Updates | None = Field(None, description="Null from 0.1.0")
     cameras: list[CameraState] = Field([], max_length=20, description="Each camera's calibration")
@@ -249,6 +234,8 @@ class Receipt(Message):
     stream: Id
     stored: Count
     epoch: Id = Field(description="Changes when a hub starts; the appliance then asks which images it lacks")
+    links: Link | None = Field(None, description="The XOR of those messages' `link`; null while the hub has a gap")
+    shared: bool = Field(False, description="Another machine is using this appliance's name")
 
 
 class Order(Message):
@@ -267,7 +254,7 @@ class Review(Order):
     note: Text
     doctor: Text
     graded_at: Time
-    findings: list[OtherFinding] = Field([], description="Other reasons to refer")
+    findings: list[codes.OtherFinding] = Field([], description="Other reasons to refer")
     urgent: bool | None = Field(None, description="The doctor's word; null leaves it to the grade")
     retake: bool = Field(False, description="The doctor asks for new photographs")
     recall_months: Annotated[int, Field(ge=1, le=24)] | None = Field(None, description="An early recall")
@@ -313,7 +300,17 @@ class Erase(Order):
     """Erase this patient at the clinic too."""
 
     kind = "erase"
-    patient: Id
+    patient: Id | None = Field(description="Null for photographs with no patient")
+    ids: list[Id] = Field([], description="Their verdicts and visits, as far as the hub knew them")
+
+
+class Ack(Sequenced):
+    """The appliance has acted on an order."""
+
+    kind = "ack"
+    order: Id
+    refused: Text | None = None
+    review: Review | None = Field(None, description="The order, if it is a grade that stands: a restored hub lacks it")
 
 
 FROM_APPLIANCE: dict[str, type[Verdict | Visit | Filing | Image | Erased | Ack | Status]] = {

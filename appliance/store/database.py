@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import json
 import os
 import secrets
 import sqlite3
@@ -13,6 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from appliance.common.databases import does_not_open, refuse_lost_database
 from appliance.common.errors import UserError
 from appliance.store.clock import SteadyClock
 
@@ -33,20 +35,31 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder, self.spool, self.inbox = folder, folder / "spool", folder / "inbox"
         self.pictures = folder / "pictures"
-        for own in (folder, self.spool, self.inbox, self.pictures):
-            own.mkdir(0o700, parents=True, exist_ok=True)
-        if not (folder / DATABASE).exists():
-            (folder / DATABASE).touch(0o600)
+        kept = (self.spool, self.inbox, self.pictures)
+        refuse_lost_database(folder / DATABASE, kept)
         self._lock = threading.RLock()
-        self._connection = sqlite3.connect(folder / DATABASE, timeout=30, isolation_level=None, check_same_thread=False)
+        try:
+            self._open()
+        except sqlite3.DatabaseError as error:
+            raise does_not_open(folder / DATABASE, error) from error
+        for own in kept:
+            own.mkdir(0o700, exist_ok=True)
+        self._key = bytes.fromhex(self.get("key"))
+        self._hasher = hashlib.blake2b(key=self._key, digest_size=8)
+        self._names: list[str] = json.loads(self.get("names") or '[""]')  # see `claim`
+        self.clock = SteadyClock(self.get("steady") or 0, self.get("wall") or time.time())
+
+    def _open(self) -> None:
+        path = self.folder / DATABASE
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        if not path.exists():
+            path.touch(0o600)
+        self._connection = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
         self._connection.row_factory = sqlite3.Row
         # With synchronous=NORMAL, a power cut can take back a commit whose message has already gone out.
         self._connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
         self._connection.create_function("searchable", 1, searchable)
         self._migrate()
-        self._key = bytes.fromhex(self.get("key"))
-        self._hasher = hashlib.blake2b(key=self._key, digest_size=8)
-        self.clock = SteadyClock(self.get("steady") or 0, self.get("wall") or time.time())
 
     def _migrate(self) -> None:
         version = self.value("PRAGMA user_version")
@@ -120,9 +133,20 @@ class Store:
     def save_clock(self) -> None:
         self.run("INSERT OR REPLACE INTO meta VALUES ('steady', ?), ('wall', ?)", *self.clock.reading())
 
-    def pseudonym(self, *parts: str) -> str:
-        """Stable here, and meaningless without this appliance's key."""
-        return hashlib.blake2b("\0".join(parts).encode(), key=self._key, digest_size=16).hexdigest()
+    def claim(self, device: str) -> None:
+        """A disk image copies the key to another clinic, so each name that the folder runs under salts its new ids."""
+        last = self._names[0] or json.loads(self.get("status") or "{}").get("device")  # format 1 used no salt
+        if last != device:
+            self._names = [device, *(name for name in self._names if name != device)]
+            self.set("names", json.dumps(self._names))
+
+    def pseudonym(self, kind: str, *parts: str) -> str:
+        """Stable here, and meaningless without this appliance's key. What has an id already keeps it."""
+        texts = ("\0".join([name] * bool(name) + [kind, *parts]).encode() for name in self._names)
+        new, *earlier = (hashlib.blake2b(text, key=self._key, digest_size=16).hexdigest() for text in texts)
+        table = {"patient": "patients", "visit": "visits"}.get(kind, "captures")
+        known = f"SELECT id FROM {table} WHERE id = ?1 UNION ALL SELECT id FROM erased WHERE id = ?1"
+        return next((one for one in earlier if self.value(known, one)), new)
 
     def path_key(self, path: str) -> int:
         hasher = self._hasher.copy()

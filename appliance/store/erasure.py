@@ -1,44 +1,125 @@
-"""Forgets a patient, here and at the hub."""
+"""Forgets a patient, or a photograph with none, here and at the hub."""
 
 import json
+import re
+from collections.abc import Collection
+from pathlib import Path
 
-from appliance.protocol.messages import Erased
+from appliance.common.errors import UserError
+from appliance.protocol.messages import Erase, Erased
 from appliance.store import outbox, spool
 from appliance.store.database import Store
+from appliance.store.patients import patient_pseudonym
 
 _IDS_IN_A_MESSAGE = 200
+_TAGS_WITHIN = 1024**2  # bytes
+_PATIENT_ID = re.compile(rb"\x10\0\x20\0(?:LO(.)\0|(.)\0\0\0)", re.DOTALL)  # (0010,0020), and its length
 _THEIRS = "(patient = ?1 OR named = ?1 AND patient IS NULL)"
 _NOBODY = "json_set({}, '$.patient', NULL, '$.visit', NULL, '$.identifiers', NULL)"
 
 
+def erase_typed(store: Store, typed: str) -> int:
+    """By a patient's number or pseudonym or, for a photograph with no patient, by its file's name or its id."""
+    for patient in (patient_pseudonym(store, typed), typed):
+        if (count := erase(store, patient)) is not None:
+            return count
+    typed = typed.strip()
+    found = store.run(
+        """SELECT id, patient, file FROM captures WHERE length(?1) >= 8 AND substr(id, 1, length(?1)) = lower(?1)
+           OR ?1 != '' AND (file = ?1 OR substr(file, -length(?1) - 1) = '/' || ?1)""",
+        typed,
+    )
+    if not (loose := [row for row in found if not row["patient"]]):
+        if found:
+            raise UserError(f"the photograph {typed!r} is filed under a patient: give their number to erase them")
+        raise UserError(f"no patient {typed!r} is known here, and no photograph has that name or id")
+    if len(shots := {_first_of(store, row["id"]) for row in loose}) > 1:
+        raise UserError(f"{typed!r} fits several photographs. Give one's id: {', '.join(sorted(shots))}")
+    return _erase(store, None, shots) or 0
+
+
 def erase(store: Store, patient: str) -> int | None:
     """By pseudonym. Returns how many captures they had, or None if they are not known here."""
+    return _erase(store, patient, ())
+
+
+def obey(store: Store, order: Erase) -> bool:
+    """False if the record was never here. A photograph that has since been moved to another patient stays theirs."""
+    nobodys = [
+        one
+        for one in order.ids
+        if not store.value("SELECT patient FROM captures WHERE id = ?", one) or not order.patient
+    ]
+    held = [one for one in nobodys if store.value("SELECT 1 FROM captures WHERE id = ?", one)]
+    for one in set(nobodys) - set(held):
+        store.run("DELETE FROM reviews WHERE verdict = ?", one)  # a grade that came for what a restore had lost
+    was_here = any(store.value("SELECT 1 FROM erased WHERE id = ?", one) for one in order.ids)
+    return _erase(store, order.patient, held) is not None or was_here or not order.ids
+
+
+def _erase(store: Store, patient: str | None, photographs: Collection[str]) -> int | None:
     with store.transaction():
-        captures = _captures_of(store, patient)
+        received = _received_files(store, patient) if patient else {}
+        own = {capture for (capture,) in store.run(f"SELECT id FROM captures WHERE {_THEIRS}", patient)}
+        captures = _with_kin(store, own | {*photographs, *filter(None, received.values())}, patient)
         visits = [visit for (visit,) in store.run("DELETE FROM visits WHERE patient = ? RETURNING id", patient)]
         ids = [*sorted(captures), *visits, *_drop_mistyped(store, captures)]
         for subject in ids:
             _forget(store, subject)
-        _unlink_moved(store, patient)
+        for path in received:
+            path.unlink(missing_ok=True)
+        if patient:
+            _unlink_moved(store, patient)
         store.run("DELETE FROM history WHERE patient = ?", patient)
         known = store.run("DELETE FROM patients WHERE id = ? RETURNING id", patient)
         for start in range(0, len(ids), _IDS_IN_A_MESSAGE):
             outbox.enqueue(store, Erased(ids=ids[start : start + _IDS_IN_A_MESSAGE]))
     store.run("PRAGMA wal_checkpoint(TRUNCATE)")  # the log holds the old pages
-    return len(captures) if known or captures else None
+    return len(captures) if known or captures or received else None
 
 
-def _captures_of(store: Store, patient: str) -> set[str]:
-    """A twin, or an unfinished first reading, may have had no patient on it."""
-    own = {capture for (capture,) in store.run(f"SELECT id FROM captures WHERE {_THEIRS}", patient)}
-    beside = store.run(
-        f"""SELECT id, verdict FROM captures WHERE stem IN (SELECT stem FROM captures WHERE {_THEIRS})
-            AND (patient = ?1 OR patient IS NULL)""",
-        patient,
+def _received_files(store: Store, patient: str) -> dict[Path, str | None]:
+    """Their DICOM files that are filed under nobody, being damaged or still unread, each with its capture if any."""
+    filed = store.run("SELECT path, capture, patient FROM kept JOIN captures ON id = capture WHERE path GLOB 'inbox/*'")
+    owners = {store.folder / path: (capture, owner) for path, capture, owner in filed}
+    found = {}
+    for path in store.inbox.iterdir():
+        capture, owner = owners.get(path, (None, None))
+        if not owner and patient in (patient_pseudonym(store, number) for number in _numbers_in(path)):
+            found[path] = capture
+    return found
+
+
+def _numbers_in(path: Path) -> list[str]:
+    """By the tag's bytes, since no parser reads every damaged file."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(_TAGS_WITHIN)
+    except FileNotFoundError:
+        return []
+    values = (head[tag.end() : tag.end() + (tag[1] or tag[2])[0]] for tag in _PATIENT_ID.finditer(head))
+    return [value.decode(code, "replace").strip("\0") for value in values for code in ("utf-8", "latin-1")]
+
+
+def _first_of(store: Store, capture: str) -> str:
+    """The same for a shot's twins, and for its unfinished first reading."""
+    earlier = store.value(
+        """SELECT coalesce(json_extract(verdict, '$.twin_of'), json_extract(verdict, '$.replaces'))
+           FROM captures WHERE id = ?""",
+        capture,
     )
-    links = {capture: {json.loads(body)[key] for key in ("twin_of", "replaces")} for capture, body in beside}
-    linked = set().union(*(links[capture] for capture in own))
-    return own | {capture for capture, to in links.items() if to & own or capture in linked}
+    return _first_of(store, earlier) if earlier and earlier != capture else capture
+
+
+def _with_kin(store: Store, own: set[str], patient: str | None) -> set[str]:
+    """A twin, or an unfinished first reading, may have had no patient on it."""
+    beside = store.run(
+        """SELECT id FROM captures WHERE (patient = ? OR patient IS NULL)
+           AND stem IN (SELECT stem FROM captures WHERE id IN (SELECT value FROM json_each(?)))""",
+        *(patient, json.dumps(sorted(own))),
+    )
+    shots = {_first_of(store, capture) for capture in own}
+    return own | {capture for (capture,) in beside if _first_of(store, capture) in shots}
 
 
 def _drop_mistyped(store: Store, captures: set[str]) -> list[str]:
@@ -63,8 +144,11 @@ def _drop_mistyped(store: Store, captures: set[str]) -> list[str]:
 def _forget(store: Store, subject: str) -> None:
     for (name,) in store.run("SELECT path FROM kept WHERE capture = ?", subject):
         spool.discard(store, name)
+    # If its visit stays, that is worked out again.
+    store.run("UPDATE visits SET next_look = 0 WHERE id = (SELECT visit FROM captures WHERE id = ?)", subject)
     store.run("DELETE FROM captures WHERE id = ?", subject)
     store.run("DELETE FROM readings WHERE capture = ?", subject)
+    store.run("DELETE FROM errands WHERE visit = ? AND request = ''", subject)
     store.run("DELETE FROM reviews WHERE verdict = ?", subject)
     store.run("DELETE FROM history WHERE capture = ?", subject)
     store.run("INSERT OR IGNORE INTO erased VALUES (?)", subject)

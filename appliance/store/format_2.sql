@@ -74,6 +74,11 @@ ALTER TABLE visits ADD task TEXT;
 ALTER TABLE visits ADD task_due TEXT;
 ALTER TABLE visits ADD rank INTEGER;  -- in the to-do list; null if it is not there
 
+-- A random number for each message. A message's `link` is its mark XOR the one before.
+ALTER TABLE outbox ADD mark INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE orders ADD ack INTEGER NOT NULL DEFAULT 0;  -- the seq of its latest acknowledgement
+CREATE INDEX reviews_by_order ON reviews (json_extract(body, '$.id'));
+
 INSERT INTO patients (id, number, name, tagged_name, words)
 SELECT patient, number, name, name, searchable(number || ' ' || coalesce(name, '')) FROM (
     SELECT patient, coalesce(min(patient_id), '') AS number, max(patient_name) AS name

@@ -6,8 +6,10 @@ import time
 from collections.abc import Collection
 from typing import NamedTuple
 
-from appliance.protocol.messages import Ack, Order, Sequenced
+from appliance.protocol.messages import Ack, Order, Receipt, Sent, Sequenced
 from appliance.store.database import Store
+
+_ANNOUNCEMENT = "SELECT max(seq) FROM outbox WHERE subject = ? AND kind IN ('verdict', 'image')"
 
 
 class Outgoing(NamedTuple):
@@ -16,41 +18,61 @@ class Outgoing(NamedTuple):
     payload: str
 
 
-def enqueue(store: Store, message: Sequenced, subject: str | None = None) -> None:
-    store.run(
-        "INSERT INTO outbox (kind, subject, made, body) VALUES (?, ?, ?, ?)",
-        message.kind,
-        subject,
-        time.time(),
-        message.model_dump_json(),
+def enqueue(store: Store, message: Sequenced, subject: str | None = None) -> int:
+    seq: int = store.value(
+        "INSERT INTO outbox (kind, subject, made, mark, body) VALUES (?, ?, ?, ?, ?) RETURNING seq",
+        *(message.kind, subject, time.time(), secrets.randbits(48), message.model_dump_json()),
     )
+    return seq
 
 
 def already_obeyed(store: Store, order: Order) -> bool:
-    return bool(store.value("SELECT 1 FROM orders WHERE id = ?", order.id))
+    """If so, and the hub asks although it has stored the answer, it is answered again."""
+    ack = store.value("SELECT ack FROM orders WHERE id = ?", order.id)
+    if ack is not None and ack <= (store.get("stored") or 0):
+        refused = store.value("SELECT json_extract(body, '$.refused') FROM outbox WHERE seq = ?", ack)
+        acknowledge(store, order.id, refused)
+    return ack is not None
 
 
 def acknowledge(store: Store, order: str, refused: str | None = None) -> None:
     with store.transaction():
-        store.run("INSERT OR IGNORE INTO orders VALUES (?)", order)
-        enqueue(store, Ack(order=order, refused=refused and refused[:2000]))
+        seq = enqueue(store, Ack(order=order, refused=refused and refused[:2000]))
+        store.run("INSERT OR REPLACE INTO orders VALUES (?, ?)", order, seq)
 
 
 def unsent(store: Store, device: str, but: Collection[int], limit: int) -> list[Outgoing]:
     rows = store.run(
-        """SELECT seq, kind, body, (SELECT value FROM meta WHERE key = 'stream') FROM outbox
-           WHERE sent = 0 AND seq NOT IN (SELECT value FROM json_each(?)) ORDER BY seq LIMIT ?""",
+        """SELECT seq, kind, body, (SELECT value FROM meta WHERE key = 'stream'), mark,
+                  coalesce((SELECT mark FROM outbox AS last WHERE last.seq = outbox.seq - 1), 0)
+           FROM outbox WHERE sent = 0 AND seq NOT IN (SELECT value FROM json_each(?)) ORDER BY seq LIMIT ?""",
         json.dumps(list(but)),
         limit,
     )
-    return [
-        Outgoing(
-            seq,
-            kind,
-            json.dumps(json.loads(body) | {"device": device, "stream": stream, "seq": seq}, separators=(",", ":")),
-        )
-        for seq, kind, body, stream in rows
-    ]
+    messages = []
+    for seq, kind, body, stream, mark, last_mark in rows:
+        fields = json.loads(body) | {"device": device, "stream": stream, "seq": seq, "link": mark ^ last_mark}
+        if kind == Ack.kind:  # joined only now, so that an erased or corrected grade leaves no copy here
+            review = store.value("SELECT body FROM reviews WHERE json_extract(body, '$.id') = ?", fields["order"])
+            fields["review"] = review and json.loads(review)
+        messages.append(Outgoing(seq, kind, json.dumps(fields, separators=(",", ":"))))
+    return messages
+
+
+def is_own_past(store: Store, receipt: Receipt) -> bool:
+    """Whether what the hub has stored is what this disk has sent. The XOR of the links up to a message is its mark."""
+    mark = store.value("SELECT mark FROM outbox WHERE seq = ?", receipt.stored) if receipt.stored else 0
+    return mark is not None and receipt.links in (None, mark)
+
+
+def announced_image(store: Store, capture: str) -> Sent | None:
+    """What the hub was last told to expect."""
+    sent = store.value(f"SELECT json_extract(body, '$.sent') FROM outbox WHERE seq = ({_ANNOUNCEMENT})", capture)
+    return Sent.model_validate_json(sent) if sent else None
+
+
+def repeat_announcement(store: Store, capture: str) -> None:
+    store.run(f"UPDATE outbox SET sent = 0 WHERE seq = ({_ANNOUNCEMENT})", capture)
 
 
 def mark_sent(store: Store, seqs: Collection[int]) -> None:

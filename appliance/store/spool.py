@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Collection
 from pathlib import Path
 
 from appliance.common.files import write_durably
@@ -17,6 +18,10 @@ _REQUESTED, _FELLOW = 2, 8  # ranks in the upload order; flagged images take 0 t
 
 def image_path(store: Store, capture: str) -> Path:
     return store.spool / f"{capture}.jpg"
+
+
+def small_copy_path(store: Store, capture: str) -> Path:
+    return store.pictures / f"{capture}.jpg"
 
 
 def keep(store: Store, path: Path, capture: str, rank: int | None = None) -> None:
@@ -46,7 +51,7 @@ def add_flagged(store: Store, verdict: Verdict, why: WhySent, jpeg: bytes) -> No
 
 def add_small_copy(store: Store, capture: str, jpeg: bytes) -> None:
     """No result hangs on it, so it is not synced, and a full disk goes without."""
-    path = store.pictures / f"{capture}.jpg"
+    path = small_copy_path(store, capture)
     try:
         path.write_bytes(jpeg)
     except OSError:
@@ -57,7 +62,7 @@ def add_small_copy(store: Store, capture: str, jpeg: bytes) -> None:
 
 def picture_path(store: Store, capture: str) -> Path | None:
     """The small copy, else the doctor's."""
-    return next(filter(Path.exists, (store.pictures / f"{capture}.jpg", image_path(store, capture))), None)
+    return next(filter(Path.exists, (small_copy_path(store, capture), image_path(store, capture))), None)
 
 
 def picture(store: Store, capture: str) -> bytes | None:
@@ -71,10 +76,25 @@ def received_bytes(store: Store, capture: str) -> bytes | None:
     return (store.folder / name).read_bytes() if name and (store.folder / name).exists() else None
 
 
-def to_upload(store: Store) -> list[str]:
-    """In order. The hub takes an image only after the message that announces it, so that must have gone out."""
-    told = "NOT EXISTS (SELECT 1 FROM outbox WHERE subject = capture AND kind != 'filing' AND NOT +sent)"
-    return [capture for (capture,) in store.run(f"SELECT capture {_TO_UPLOAD} AND {told} ORDER BY rank, at")]
+def next_upload(store: Store, but: Collection[str] = ()) -> str | None:
+    """The hub takes an image only after the message that announces it, so that must have gone out."""
+    capture: str | None = store.value(
+        f"""SELECT capture {_TO_UPLOAD} AND capture NOT IN (SELECT value FROM json_each(?))
+            AND NOT EXISTS (SELECT 1 FROM outbox WHERE subject = capture AND kind != 'filing' AND NOT +sent)
+            ORDER BY rank, at LIMIT 1""",
+        json.dumps(list(but)),
+    )
+    return capture
+
+
+def is_waiting(store: Store, capture: str) -> bool:
+    return bool(store.value(f"SELECT 1 {_TO_UPLOAD} AND capture = ?", capture))
+
+
+def replace_flagged(store: Store, capture: str, jpeg: bytes) -> None:
+    """It keeps its place in the upload order."""
+    write_durably(image_path(store, capture), jpeg)
+    store.run("UPDATE kept SET bytes = ? WHERE capture = ? AND rank IS NOT NULL", len(jpeg), capture)
 
 
 def waiting(store: Store) -> int:

@@ -34,11 +34,17 @@ def _row(verdict: Verdict, captured: float) -> dict[str, Any]:
 
 
 def add(connection: Connection, sent: list[tuple[Verdict, float]]) -> None:
-    """Verdicts whose photographs are on their way, each with its time of capture. A repeat changes nothing."""
-    connection.execute(upsert(connection, cases).on_conflict_do_nothing(), [_row(*one) for one in sent])
+    """Verdicts whose photographs are on their way, each with its time of capture. A repeat changes nothing,
+    but that an image which is still awaited may have been made again."""
+    statement = upsert(connection, cases)
+    image = {name: statement.excluded[name] for name in ("image_sha256", "image_bytes")}
+    connection.execute(
+        statement.on_conflict_do_update(index_elements=["id"], set_=image, where=~cases.c.has_image),
+        [_row(*one) for one in sent],
+    )
 
 
-def refile(connection: Connection, verdict: Verdict, withdrawn: bool) -> None:
+def refile(connection: Connection, verdict: Verdict, withdrawn: bool, tell: bool = True) -> None:
     own = cases.c.id == verdict.id
     before = connection.execute(
         select(cases.c.visit, grades.c.doctor).outerjoin(grades, grades.c.n == cases.c.grade).where(own)
@@ -46,7 +52,7 @@ def refile(connection: Connection, verdict: Verdict, withdrawn: bool) -> None:
     visit = verdict.visit or verdict.id
     connection.execute(update(cases).where(own).values(visit=visit, eye=verdict.eye.value, withdrawn=withdrawn))
     # The grade goes with the photograph, but the doctor gave it while looking at somebody else's other photographs.
-    if before and before.doctor and before.visit not in (visit, verdict.id) and not withdrawn:
+    if tell and before and before.doctor and before.visit not in (visit, verdict.id) and not withdrawn:
         text = "The clinic has moved a photograph that you graded to this visit. Check that your grade and note hold."
         notices.add(connection, before.doctor, verdict.id, text)
 

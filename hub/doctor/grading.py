@@ -6,9 +6,10 @@ from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
 
-from appliance.protocol.messages import Review
+from appliance.protocol.messages import Ack, Review
 from appliance.protocol.vocabulary import WhySent
 from hub import log, orders
+from hub import tables as t
 from hub.database import Database, lock_clinics
 from hub.doctor import notices, stand_in
 from hub.doctor.entry import Doubt, Entry, EyeEntry, NotSaved, reviews_of
@@ -68,11 +69,32 @@ def _store(connection: Connection, case: Any, review: Review, at: float) -> None
     asked = select(line.n).where(line.subject == case.id, line.user == review.doctor, line.action == SAW_MODEL)
     # The pages show the clinic's result beside a graded visit, and beside one whose photographs can be asked for.
     saw_model = bool(case.grade or case.why == WhySent.REQUESTED or connection.scalar(asked.limit(1)))
+    _insert(connection, case, review, at, saw_model)
+    log.note(connection, review.doctor, "graded", case.id)
+
+
+def _insert(connection: Connection, case: Any, review: Review, at: float, saw_model: bool) -> None:
     fields = review.model_dump(mode="json", include={"verdict", "doctor", *_ANSWER})
     n = connection.scalar(insert(grades).values(at=at, saw_model=saw_model, **fields).returning(grades.c.n))
     connection.execute(update(cases).where(cases.c.id == case.id).values(grade=n))
     orders.add(connection, case.device, review, case.id)
-    log.note(connection, review.doctor, "graded", case.id)
+
+
+def take_back(connection: Connection, ack: Ack) -> bool:
+    """A grade that the clinic holds, and that a restore took from this hub. False if its case is not here yet."""
+    review = ack.review
+    assert review
+    query = select(cases, grades.c.at).outerjoin(grades, grades.c.n == cases.c.grade)
+    if not (
+        case := connection.execute(query.where(cases.c.id == review.verdict, cases.c.device == ack.device)).first()
+    ):
+        return False
+    at = review.graded_at.timestamp()
+    taken = connection.scalar(select(t.orders.c.n).filter_by(id=review.id))
+    if not taken and at > (case.at or 0) + 0.0001:  # times on the wire are rounded
+        _insert(connection, case, review, at, saw_model=True)  # nobody knows now whether it was given blind
+        log.note(connection, case.device, "gave back a grade", case.id)
+    return True
 
 
 def _tell_colleagues(connection: Connection, replaced: list[tuple[Any, Review]]) -> None:

@@ -27,11 +27,12 @@ def wanted(database: Database, device: str) -> list[str]:
 
 
 def want_missing_images(database: Database) -> None:
-    """After a restore, the database may list images that the folder lacks."""
-    held = {path.stem for path in database.images.glob("*/*.jpg")}
+    """After a restore or a disk fault, the database may list images that are missing or cut short."""
+    held = {path.stem: path.stat().st_size for path in database.images.glob("*/*.jpg")}
     with database.write() as connection:
-        for verdict in set(connection.scalars(select(cases.c.id).where(cases.c.has_image))) - held:
-            connection.execute(update(cases).where(cases.c.id == verdict).values(has_image=False))
+        for verdict, size in connection.execute(select(cases.c.id, cases.c.image_bytes).where(cases.c.has_image)).all():
+            if held.get(verdict) != size:
+                connection.execute(update(cases).where(cases.c.id == verdict).values(has_image=False))
 
 
 def append(database: Database, case: Any, offset: int, chunk: bytes) -> int:

@@ -1,18 +1,16 @@
 """Stores a batch of appliances' messages in one transaction, and gives the receipts."""
 
 import logging
-import time
-from typing import Any
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, delete, select
 
 from appliance.common.mqtt import Received
-from appliance.protocol.messages import Ack, BundleOffer, Erase, Erased, Filing, Image, Receipt, Verdict, Visit
-from hub import erasure, orders
+from appliance.protocol.messages import Ack, Erase, Erased, Filing, Image, Receipt, Verdict, Visit
+from hub import erasure, erasure_list
 from hub import log as access_log
 from hub import tables as t
-from hub.database import Database, among, lock_clinics, put
-from hub.ingest import photographs, statuses, streams
+from hub.database import Database, lock_clinics
+from hub.ingest import acks, photographs, statuses, streams, visits
 from hub.ingest.reading import Reading, note_refusals, set_aside
 from hub.programme import settling
 
@@ -42,6 +40,7 @@ def store_batch(database: Database, batch: list[Received]) -> list[tuple[str, Re
 def catch_up(database: Database) -> None:
     """After an upgrade or a restore: work out the results that are missing, and read what was set aside."""
     settling.settle_everything(database)
+    erasure_list.apply_text(database, erasure_list.text(database))
     aside = t.set_aside.c
     for (device,) in database.all(select(aside.device).distinct()):
         reading = Reading(again=True)
@@ -62,58 +61,31 @@ def catch_up(database: Database) -> None:
 def _store(database: Database, connection: Connection, reading: Reading) -> bool:
     """Returns whether anything was erased."""
     of = reading.by_kind
-    erasing = [gone for gone in of[Erased] if erasure.forget(database, connection, gone.device, gone.ids)]
+    erasing = [
+        gone
+        for gone in of[Erased]
+        if erasure.forget(database, connection, gone.device, gone.ids + erasure.lost_to_clinic(connection, gone))
+    ]
     for gone in erasing:
         access_log.note(connection, gone.device, "erased a patient", "at the clinic")
+    graded = [ack for ack in of[Ack] if ack.review]
     subjects = {(one.device, one.id) for one in of[Verdict] + of[Visit]}
     subjects |= {(one.device, one.verdict) for one in of[Filing] + of[Image]}
+    subjects |= {(ack.device, ack.review.verdict) for ack in graded}
     subjects |= {(row["device"], row["subject"]) for row in reading.unreadable}
     erased = erasure.tombstones(connection, subjects)
     set_aside(connection, reading, erased)
+    current = visits.claimed(connection, [one for one in of[Visit] if (one.device, one.id) not in erased])
     touched = photographs.store(
         connection,
         [one for one in of[Verdict] if (one.device, one.id) not in erased],
-        [one for one in of[Filing] + of[Image] if (one.device, one.verdict) not in erased],
+        [one for one in of[Filing] + of[Image] if (one.device, one.verdict) not in erased]
+        + acks.lost_grades(connection, [ack for ack in graded if (ack.device, ack.review.verdict) not in erased]),
     )
-    touched |= _store_visits(connection, [one for one in of[Visit] if (one.device, one.id) not in erased])
-    for device, patient in {(one.device, one.patient) for one in of[Visit] if (one.device, one.id) in erased}:
-        erasure.order(connection, device, patient)  # its clinic still has it, as after a restore
-    obeyed = [_acknowledge(connection, ack) for ack in of[Ack]]
+    touched |= visits.store(connection, current)
+    obeyed = [acks.store(connection, ack) for ack in of[Ack]]
+    for one in of[Visit] + of[Verdict]:
+        if (one.device, one.id) in erased and not getattr(one, "visit", None):  # its clinic still has it
+            erasure.order(connection, one.device, one.patient if isinstance(one, Visit) else None, [one.id])
     settling.settle_visits(connection, touched)
     return bool(erasing) or Erase.kind in obeyed
-
-
-def _store_visits(connection: Connection, visits: list[Visit]) -> set[settling.VisitKey]:
-    """The highest revision holds. A restored appliance counts again, in a new stream."""
-    if not visits:
-        return set()
-    columns, now = t.visits.c, time.time()
-    query = select(columns.device, columns.id, columns.stream, columns.revision).where(
-        among(columns.device, {visit.device for visit in visits}), among(columns.id, {visit.id for visit in visits})
-    )
-    latest: dict[Any, Any] = {(row.device, row.id): row for row in connection.execute(query)}
-    for visit in visits:
-        before = latest.get((visit.device, visit.id))
-        if not before or visit.stream != before.stream or visit.revision > before.revision:
-            latest[visit.device, visit.id] = visit
-    newer = {key: visit for key, visit in latest.items() if isinstance(visit, Visit)}
-    rows = [
-        visit.model_dump(include={"device", "id", "stream", "patient", "revision"})
-        | {"body": visit.model_dump_json(), "received": now}
-        for visit in newer.values()
-    ]
-    put(connection, t.visits, rows, keep=["received"])
-    return set(newer)
-
-
-def _acknowledge(connection: Connection, ack: Ack) -> str | None:
-    """Returns the order's kind."""
-    own = (t.orders.c.id == ack.order, t.orders.c.device == ack.device)
-    done = update(t.orders).where(*own, t.orders.c.state != orders.DONE).values(state=orders.DONE, refused=ack.refused)
-    kind: str | None = connection.scalar(done.returning(t.orders.c.kind))
-    if kind == Erase.kind and not ack.refused:  # the order is the last place that holds the pseudonym
-        connection.execute(delete(t.orders).where(*own))
-    if kind == BundleOffer.kind:
-        action = "refused a bundle" if ack.refused else "installed a bundle"
-        access_log.note(connection, str(ack.device), action, ack.refused or "")
-    return kind

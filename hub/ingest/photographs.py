@@ -7,14 +7,17 @@ from typing import Any
 from sqlalchemy import Connection, delete, select, update
 
 from appliance.common.times import DAY
-from appliance.protocol.messages import Filing, Image, Verdict
+from appliance.protocol.messages import Ack, Filing, Image, Verdict
 from appliance.protocol.vocabulary import Outcome, Reason
 from hub import tables as t
 from hub.database import among, put, upsert
-from hub.doctor import cases
+from hub.doctor import cases, grading
+from hub.ingest import visits
 from hub.programme.periods import believed
 from hub.programme.settling import VisitKey, settle_photographs
 
+_INCIDENTAL = {"stream", "seq", "link", "timing_ms"}
+Amendment = Filing | Image | Ack  # an `ack` that brings back a grade
 _REFERS_MILD = {Reason.ANY_DR: True, Reason.MILD_DR: False}
 
 
@@ -51,20 +54,53 @@ def _row(verdict: Verdict, now: float) -> dict[str, Any]:
     }
 
 
-def store(connection: Connection, verdicts: list[Verdict], amendments: list[Filing | Image]) -> set[VisitKey]:
-    """Returns the visits that gained or lost a photograph."""
-    new = _insert(connection, verdicts)
+def store(connection: Connection, verdicts: list[Verdict], amendments: list[Amendment]) -> set[VisitKey]:
+    """Returns the visits that gained or lost a photograph, or a grade."""
+    by_id = {verdict.id: verdict for verdict in verdicts}
+    known = connection.execute(select(t.verdicts).where(among(t.verdicts.c.id, by_id))).all() if by_id else []
+    touched, subjects = set(), {(one.device, _subject(one)) for one in amendments}
+    for row in known:
+        if _screened_again(connection, row, verdict := by_id.pop(row.id)):
+            touched |= {(row.device, visit) for visit in (row.visit, verdict.visit) if visit}
+            subjects.add((row.device, row.id))
+    new = _insert(connection, by_id)
     _hold(connection, amendments)
-    touched = {(str(verdict.device), verdict.visit) for verdict in new if verdict.visit}
-    subjects = {(one.device, one.id) for one in new} | {(one.device, one.verdict) for one in amendments}
+    touched |= {(str(verdict.device), verdict.visit) for verdict in new if verdict.visit}
+    subjects |= {(one.device, one.id) for one in new}
     return touched | _amend(connection, subjects) if subjects else touched
 
 
-def _insert(connection: Connection, verdicts: list[Verdict]) -> list[Verdict]:
-    by_id, now = {verdict.id: verdict for verdict in verdicts}, time.time()
-    if by_id:
-        for known in connection.scalars(select(t.verdicts.c.id).where(among(t.verdicts.c.id, by_id))):
-            del by_id[known]
+def _subject(one: Amendment) -> str:
+    if isinstance(one, Ack):
+        assert one.review
+        return one.review.verdict
+    return one.verdict
+
+
+def _screened_again(connection: Connection, row: Any, verdict: Verdict) -> bool:
+    """A restored appliance screens again what it has forgotten, and may file it otherwise. Its word holds."""
+    if row.device != verdict.device or (before := Verdict.model_validate_json(row.body)).stream == verdict.stream:
+        return False
+    verdict = verdict if verdict.sent else verdict.model_copy(update={"sent": before.sent})
+    if not row.withdrawn and verdict.model_dump(exclude=_INCIDENTAL) == before.model_dump(exclude=_INCIDENTAL):
+        return False
+    filed = {"device": row.device, "verdict": row.id, "kind": Filing.kind}
+    if (filing := connection.scalar(select(t.amendments.c.body).filter_by(**filed))) and (
+        Filing.model_validate_json(filing).stream != verdict.stream
+    ):
+        connection.execute(delete(t.amendments).filter_by(**filed))
+    connection.execute(update(t.verdicts).filter_by(id=row.id).values(_row(verdict, time.time())))
+    if verdict.sent:
+        cases.add(connection, [(verdict, row.captured)])
+    cases.refile(connection, verdict, False, tell=verdict.patient != before.patient)
+    settle_photographs(connection, row.device, [row.id])
+    if row.visit:
+        visits.drop_if_superseded(connection, (row.device, row.visit), verdict.stream)
+    return True
+
+
+def _insert(connection: Connection, by_id: dict[str, Verdict]) -> list[Verdict]:
+    now = time.time()
     if not by_id:
         return []
     new, rows = list(by_id.values()), [_row(verdict, now) for verdict in by_id.values()]
@@ -95,9 +131,9 @@ def _tally(connection: Connection, rows: list[dict[str, Any]]) -> None:
         connection.execute(statement.on_conflict_do_update(index_elements=["device", "day"], set_=summed), tallies)
 
 
-def _hold(connection: Connection, amendments: list[Filing | Image]) -> None:
+def _hold(connection: Connection, amendments: list[Amendment]) -> None:
     for one in amendments:
-        key = {"device": one.device, "verdict": one.verdict, "kind": one.kind}
+        key = {"device": one.device, "verdict": _subject(one), "kind": one.kind}
         if isinstance(one, Filing) and (body := connection.scalar(select(t.amendments.c.body).filter_by(**key))):
             held = Filing.model_validate_json(body)
             if held.stream == one.stream and held.revision >= one.revision:
@@ -111,7 +147,7 @@ def _amend(connection: Connection, subjects: set[tuple[str | None, str]]) -> set
         among(held.device, {device for device, _ in subjects}), among(held.verdict, {own for _, own in subjects})
     )
     touched = set()
-    for amendment in connection.execute(query.order_by(held.kind)).all():
+    for amendment in connection.execute(query.order_by(held.kind == Ack.kind, held.kind)).all():
         own = (verdicts.id == amendment.verdict, verdicts.device == amendment.device)
         if not (row := connection.execute(select(t.verdicts).where(*own)).first()):
             continue
@@ -119,6 +155,10 @@ def _amend(connection: Connection, subjects: set[tuple[str | None, str]]) -> set
         if amendment.kind == Filing.kind:
             filing = Filing.model_validate_json(amendment.body)
             verdict, withdrawn = _refiled(verdict, filing), filing.withdrawn
+        elif amendment.kind == Ack.kind:
+            if not grading.take_back(connection, Ack.model_validate_json(amendment.body)):
+                continue  # its image is yet to be announced
+            connection.execute(delete(t.amendments).filter_by(device=row.device, verdict=row.id, kind=Ack.kind))
         else:
             announced = verdict.model_copy(update={"sent": Image.model_validate_json(amendment.body).sent})
             cases.add(connection, [(announced, row.captured)])
@@ -130,6 +170,8 @@ def _amend(connection: Connection, subjects: set[tuple[str | None, str]]) -> set
         cases.refile(connection, verdict, withdrawn)
         settle_photographs(connection, amendment.device, [verdict.id])
         touched |= {(amendment.device, visit) for visit in (row.visit, verdict.visit) if visit}
+        if amendment.kind == Filing.kind and row.visit and row.visit != verdict.visit:
+            visits.drop_if_superseded(connection, (row.device, row.visit), filing.stream)
     return touched
 
 

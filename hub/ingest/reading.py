@@ -11,10 +11,11 @@ from sqlalchemy import Connection, func, select
 
 from appliance.common.errors import first_problem
 from appliance.common.mqtt import Received
-from appliance.protocol.messages import FROM_APPLIANCE, MAX_MESSAGE_BYTES, Id, Sequenced, Status
+from appliance.protocol.messages import FROM_APPLIANCE, MAX_MESSAGE_BYTES, Id, Link, Sequenced, Status
 from hub import log as access_log
 from hub import tables as t
 from hub.database import put
+from hub.ingest.streams import Arrived
 
 log = logging.getLogger(__name__)
 _MOST_SET_ASIDE = 256 * 1024**2  # bytes for one clinic; past this a message gets no receipt, and waits there
@@ -27,8 +28,10 @@ class _Envelope(BaseModel):
     device: str
     stream: Id
     seq: int = Field(ge=1, lt=2**63)
+    link: Link = 0
     id: Any = None
     verdict: Any = None
+    review: Any = None
     patient: Any = None
 
 
@@ -37,7 +40,7 @@ class Reading:
     again: bool = False  # of what was set aside. It has had its receipt, so none of it may be turned away
     by_kind: dict[type, list[Any]] = field(default_factory=lambda: defaultdict(list))
     statuses: list[tuple[Status, bool]] = field(default_factory=list)  # and whether it is fresh contact
-    arrived: dict[tuple[str, str], set[int]] = field(default_factory=lambda: defaultdict(set))  # by device and stream
+    arrived: Arrived = field(default_factory=lambda: defaultdict(dict))
     unreadable: list[dict[str, Any]] = field(default_factory=list)
     refused: dict[tuple[str, str], str] = field(default_factory=dict)  # by device and kind
 
@@ -53,7 +56,7 @@ class Reading:
         else:
             self.by_kind[type(message)].append(message)
         if message.stream:
-            self.arrived[device, message.stream].add(getattr(message, "seq", 0))
+            self.arrived[device, message.stream].setdefault(getattr(message, "seq", 0), getattr(message, "link", 0))
 
     def _keep(self, payload: bytes, device: str, kind: str) -> None:
         if kind == Status.kind or len(payload) > MAX_MESSAGE_BYTES:
@@ -63,9 +66,10 @@ class Reading:
         except ValidationError:
             return
         if envelope.device == device:
-            names = {"subject": envelope.verdict or envelope.id, "patient": envelope.patient}
+            graded = envelope.review.get("verdict") if isinstance(envelope.review, dict) else None
+            names = {"subject": envelope.verdict or graded or envelope.id, "patient": envelope.patient}
             self.unreadable.append(
-                envelope.model_dump(include={"device", "stream", "seq"})
+                envelope.model_dump(include={"device", "stream", "seq", "link"})
                 | {"kind": kind, "payload": payload}
                 | {key: name if isinstance(name, str) and name.isalnum() else None for key, name in names.items()}
             )
@@ -93,9 +97,10 @@ def set_aside(connection: Connection, reading: Reading, erased: set[tuple[str, s
     sizes = select(t.set_aside.c.device, func.sum(func.length(t.set_aside.c.payload))).group_by(t.set_aside.c.device)
     full = {device for device, size in connection.execute(sizes) if size > _MOST_SET_ASIDE and not reading.again}
     taken = [row for row in reading.unreadable if row["device"] not in full]
-    put(connection, t.set_aside, [row for row in taken if (row["device"], row["subject"]) not in erased])
     for row in taken:
-        reading.arrived[row["device"], row["stream"]].add(row["seq"])
+        reading.arrived[row["device"], row["stream"]].setdefault(row["seq"], row.pop("link"))
+    put(connection, t.set_aside, [row for row in taken if (row["device"], row["subject"]) not in erased])
+    reading.unreadable.clear()
 
 
 def note_refusals(connection: Connection, reading: Reading) -> None:

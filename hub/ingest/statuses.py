@@ -16,9 +16,10 @@ def store(connection: Connection, reading: Reading, clinics: dict[str, Any]) -> 
     latest: dict[str, Status] = {}
     for status, _ in reading.statuses:
         stored = clinics[status.device].status
-        if not status.online and (
-            before := latest.get(status.device) or (stored and Status.model_validate_json(stored))
-        ):
+        before = latest.get(status.device) or (stored and Status.model_validate_json(stored))
+        if before and status.online and status.stream and status.stream != before.stream:
+            orders.repeat_unanswered(connection, status.device, status.stream)
+        if before and not status.online:
             status = before.model_copy(update={"online": False})  # a last will has no figures
         latest[status.device] = status
     if not latest:

@@ -1,38 +1,60 @@
 """How far each appliance's numbered messages have come, and the receipts that say so."""
 
-from sqlalchemy import Connection, select, update
+import time
+from functools import reduce
+from operator import xor
+from typing import Any
 
-from appliance.protocol.messages import BundleOffer, Receipt
+from sqlalchemy import Connection, select
+
+from appliance.common.times import DAY
+from appliance.protocol.messages import Receipt
 from hub import orders
 from hub import tables as t
 from hub.database import among, put
 
 _MOST_AHEAD = 20_000  # past this, messages are still stored, and counted when they come again
+_LAST_WORDS = 60  # seconds for which a stream's messages may still arrive after the next has begun
+
+Arrived = dict[tuple[str, str], dict[int, int]]  # by device and stream: each seq's link. A status has seq 0
 
 
-def advance(connection: Connection, arrived: dict[tuple[str, str], set[int]]) -> list[tuple[str, Receipt]]:
+def advance(connection: Connection, arrived: Arrived) -> list[tuple[str, Receipt]]:
     if not arrived:
         return []
-    devices = {device for device, _ in arrived}
-    known = {
-        (row.device, row.stream): row
-        for row in connection.execute(select(t.streams).where(among(t.streams.c.device, devices)))
-    }
-    epoch = connection.scalar(select(t.meta.c.value).where(t.meta.c.key == "epoch"))
-    rows, receipts = [], []
-    for (device, stream), seqs in arrived.items():
-        before = known.get((device, stream))
-        stored, held = (before.stored, seqs.union(before.ahead)) if before else (0, seqs)
-        while stored + 1 in held:
-            stored += 1
-        ahead = sorted(seq for seq in held if seq > stored)[:_MOST_AHEAD]
-        if not before or (stored, ahead) != (before.stored, before.ahead):
-            rows.append({"device": device, "stream": stream, "stored": stored, "ahead": ahead})
-        if epoch:  # a hub that has never run has nobody to tell
-            receipts.append((device, Receipt(stream=stream, stored=stored, epoch=epoch)))
+    query = select(t.streams).where(among(t.streams.c.device, {device for device, _ in arrived}))
+    known, now = {(row.device, row.stream): row._asdict() for row in connection.execute(query)}, time.time()
+    # An appliance that was put back from a backup has forgotten the orders that came since.
+    for device in {device for device, _ in arrived.keys() - known.keys()} & {device for device, _ in known}:
+        orders.repeat_all(connection, device)
+    for (device, stream), links in arrived.items():
+        new = {"device": device, "stream": stream, "stored": 0, "ahead": [], "links": 0, "began": now}
+        row = known.setdefault((device, stream), new)
+        row |= _counted(row, links) | {"heard": now}
+    rows = [known[key] for key in arrived]
     put(connection, t.streams, rows)
-    # An appliance that was put back from a backup has forgotten the grades that came since.
-    if restored := {device for device, _ in arrived.keys() - known.keys()} & {device for device, _ in known}:
-        repeated = (t.orders.c.device.in_(restored), t.orders.c.kind != BundleOffer.kind)
-        connection.execute(update(t.orders).where(*repeated).values(state=orders.DUE))
+    if not (epoch := connection.scalar(select(t.meta.c.value).where(t.meta.c.key == "epoch"))):
+        return []  # a hub that has never run has nobody to tell
+    receipts = []
+    for row in rows:
+        others = (other for other in known.values() if other["device"] == row["device"] and other is not row)
+        shared = any(other["heard"] > max(row["began"] + _LAST_WORDS, now - DAY) for other in others)
+        whole = None if row["ahead"] else row["links"]
+        receipt = Receipt(stream=row["stream"], stored=row["stored"], epoch=epoch, links=whole, shared=shared)
+        receipts.append((row["device"], receipt))
     return receipts
+
+
+def _counted(row: dict[str, Any], links: dict[int, int]) -> dict[str, Any]:
+    stored, before = row["stored"], set(row["ahead"])
+    fresh = {seq for seq in links if seq > stored} - before
+    held = before | fresh
+    while stored + 1 in held:
+        stored += 1
+    # What was counted stays, since its link cannot be taken out again.
+    ahead = [seq for seq in before if seq > stored]
+    beyond = sorted(seq for seq in fresh if seq > stored)
+    room = max(0, _MOST_AHEAD - len(ahead))
+    fresh -= set(beyond[room:])
+    total = reduce(xor, (links[seq] for seq in fresh), row["links"])
+    return {"stored": stored, "ahead": sorted(ahead + beyond[:room]), "links": total}

@@ -36,8 +36,9 @@ def wanted(device: Appliance, database: Db) -> list[str]:
 
 
 @router.get("/images/{verdict}")
-def progress(case: Case, database: Db) -> dict[str, int]:
-    return append(case, database, 0, b"")
+def progress(case: Case, database: Db) -> dict[str, int | str | None]:
+    """How many bytes are here, and the hash of the image that is awaited."""
+    return {**append(case, database, 0, b""), "wants": None if case.has_image else case.image_sha256}
 
 
 @router.patch("/images/{verdict}")

@@ -147,7 +147,7 @@ def test_erasure_leaves_only_tombstones(database, manager, clinic, where):
         clinic.acknowledge(json.loads(order)["id"])
     at_hub(database, *(clinic.erase(ids) if where == "clinic" else clinic).take())
     assert traces(database, clinic.id("one"), "MRN-77", "Their note") == set()
-    assert traces(database, *ids) - {"hub.db"} == {"erased"}
+    assert traces(database, *ids) - {"hub.db", "erasures.txt"} == {"erased"}
     assert column(database, "SELECT count(*) FROM verdicts") == [3]
 
 
@@ -183,7 +183,7 @@ def test_an_order_is_repeated_at_each_status_until_it_is_acknowledged(database):
 
 
 def test_no_resend_brings_an_erased_patient_back(database):
-    messages = [verdict(1, "disputed", "disputed", patient=an_id("p")), visit(2, 1, "review")]
+    messages = [verdict(1, "disputed", "disputed", patient=an_id("p"), visit=an_id("visit")), visit(2, 1, "review")]
     at_hub(database, *messages)
     grading.save_grade(database, an_id(1), "doctor", grade=2, note="a note")
     assert erasure.erase_patient(database, an_id("p")) == 1

@@ -10,6 +10,7 @@ from appliance.common.mqtt import Received
 from appliance.config import Config
 from appliance.protocol.messages import Review, Sent, Verdict, topic
 from appliance.protocol.vocabulary import MESSAGE_OF, OUTCOME_OF, Reason
+from appliance.store import spool
 from deploy.synthetic import jpeg
 from hub import ingest
 from hub.doctor import uploads
@@ -92,3 +93,10 @@ def at_hub(database, *verdicts):
 
 def column(database, sql):
     return [row[0] for row in database.all(text(sql))]
+
+
+def upload_order(store):
+    order = []
+    while capture := spool.next_upload(store, order):
+        order.append(capture)
+    return order

@@ -9,7 +9,7 @@ from appliance.cases.errands import NONE_LEFT
 from appliance.common.times import DAY
 from appliance.store import outbox, spool, visits
 from tests.support.desk import Desk
-from tests.support.records import an_id
+from tests.support.records import an_id, upload_order
 
 
 @pytest.fixture
@@ -35,9 +35,9 @@ def test_the_best_view_of_the_fellow_eye_goes_once_and_after_every_flagged_image
     flagged = [desk.shoot(name, "disputed") for name in ("7_right.jpg", "8_left.jpg")]
     desk.shoot("7_left_5.jpg", quality=0.99)
     assert images(desk) == [(best.id, "fellow")]
-    assert spool.to_upload(desk.store) == []  # the hub has not been told of them yet
+    assert upload_order(desk.store) == []  # the hub has not been told of them yet
     outbox.mark_sent(desk.store, range(99))
-    assert spool.to_upload(desk.store) == [flagged[0].id, flagged[1].id, best.id]
+    assert upload_order(desk.store) == [flagged[0].id, flagged[1].id, best.id]
 
 
 def test_a_fellow_eye_that_comes_later_goes_and_a_poor_one_only_at_the_end(desk):

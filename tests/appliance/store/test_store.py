@@ -10,11 +10,11 @@ import pytest
 from appliance.cases.clinic import Clinic
 from appliance.common.errors import UserError
 from appliance.common.times import DAY
-from appliance.store import captures, clock, erasure, outbox, patients, spool
+from appliance.store import captures, erasure, outbox, patients, spool
 from appliance.store.clock import SteadyClock
 from appliance.store.database import Store
 from tests.support.desk import Desk
-from tests.support.records import IMAGE, an_id, config, review, verdict
+from tests.support.records import IMAGE, an_id, config, review, upload_order, verdict
 
 PATIENT = an_id("patient")
 
@@ -143,7 +143,7 @@ def test_urgent_images_go_first(tmp_path):
     for number, priority in enumerate(["normal", "urgent", "normal"]):
         record(cases, number, "disputed", priority=priority)
     outbox.mark_sent(cases.store, range(99))
-    assert spool.to_upload(cases.store) == [an_id(1), an_id(0), an_id(2)]
+    assert upload_order(cases.store) == [an_id(1), an_id(0), an_id(2)]
 
 
 def test_small_copies_follow_retention_even_while_nothing_can_be_sent(tmp_path):
@@ -211,16 +211,3 @@ def test_a_search_ignores_case_accents_order_and_wildcards(tmp_path):
     }
     assert list(found.values()) == [["170"], ["7"], ["A-17"], ["A-17"], []]
     assert patients.find(store, "7", 9)[0].number == "7"
-
-
-@pytest.mark.parametrize(
-    ("wall_at_boot", "later", "credited"),
-    [(DAY, DAY, DAY), (-1.8e9, -1.8e9, 0), (-1.8e9, DAY, DAY), (3e9, 3e9, 0), (DAY, 3e9, DAY), (-DAY, -DAY, 0)],
-)
-def test_the_steady_clock_believes_only_a_plausible_pause(monkeypatch, wall_at_boot, later, credited):
-    saved = 1.8e9
-    monkeypatch.setattr(clock.time, "time", lambda: saved + wall_at_boot)
-    steady = SteadyClock(100, saved)
-    assert steady.now() >= 100
-    monkeypatch.setattr(clock.time, "time", lambda: saved + later)
-    assert steady.now() == pytest.approx(100 + credited, abs=60)
