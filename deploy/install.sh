@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs, upgrades or removes fundusbox on Debian or Ubuntu. Results and configuration are always kept.
 set -euo pipefail
+shopt -s inherit_errexit
 umask 022
 export DEBIAN_FRONTEND=noninteractive
 
@@ -8,23 +9,34 @@ usage() {
     cat <<'TEXT'
 sudo deploy/install.sh [hub] [OPTIONS]
 
-  --kit FOLDER      the folder that `fundusbox-hub enrol` wrote
-  --camera FOLDER   where the camera saves (default: /srv/fundus)
-  --programme HOST  for the hub: serve that name over TLS, with Mosquitto and PostgreSQL
-  --wheels FOLDER   install from this folder of wheels, with no network
-  --uninstall       remove the program and its units
+  --kit FOLDER            the folder that `fundusbox-hub enrol` wrote
+  --camera FOLDER         where the camera saves (default: /srv/fundus)
+  --share                 share that folder with a Windows camera PC
+  --programme HOST        for the hub: serve that name over TLS, with PostgreSQL
+  --backup-key age1...    back up every night, encrypted to this public key
+  --backup-folder FOLDER  where to (default: /var/backups/fundusbox, or fundusbox-hub)
+  --restore FILE          bring this new machine back from a backup
+  --key FILE              the private key, if that backup is encrypted
+  --wheels FOLDER         install from this folder of wheels, with no network
+  --uninstall             remove the program and its units
 TEXT
 }
 fail() { echo "Error: $*" >&2; exit 1; }
 
 root=$(cd "$(dirname "$0")/.." && pwd)
-name=fundusbox extra=dicom file=fundusbox.toml units=(fundusbox.service) kit='' camera='' host='' wheels='' uninstall=''
+name=fundusbox extra=dicom file=fundusbox.toml
+kit='' camera='' share='' host='' backup_key='' backups='' restore='' key='' wheels='' uninstall=''
 while [ $# -gt 0 ]; do
     case $1 in
-        hub) name=fundusbox-hub extra=hub file=hub.toml units=(fundusbox-hub.service fundusbox-mosquitto.{path,service}) ;;
+        hub) name=fundusbox-hub extra=hub file=hub.toml ;;
         --kit) kit=$(realpath -e "${2:?--kit needs a folder}"); shift ;;
         --camera) camera=$(realpath -ms "${2:?--camera needs a folder}"); shift ;;
+        --share) share=yes ;;
         --programme) host=${2:?--programme needs a host name}; shift ;;
+        --backup-key) backup_key=${2:?--backup-key needs a public key}; shift ;;
+        --backup-folder) backups=$(realpath -ms "${2:?--backup-folder needs a folder}"); shift ;;
+        --restore) restore=$(realpath -e "${2:?--restore needs a file}"); shift ;;
+        --key) key=$(realpath -e "${2:?--key needs a file}"); shift ;;
         --wheels) wheels=$(realpath -e "${2:?--wheels needs a folder}"); shift ;;
         --uninstall) uninstall=yes ;;
         -h | --help) usage; exit ;;
@@ -33,39 +45,50 @@ while [ $# -gt 0 ]; do
     shift
 done
 [ "$(id -u)" = 0 ] || fail "run this with sudo"
-[ "$name" = fundusbox ] || [ -z "$kit$camera" ] || fail "--kit and --camera are for an appliance"
+[ "$name" = fundusbox ] || [ -z "$kit$camera$share" ] || fail "--kit, --camera and --share are for an appliance"
 [ -z "$host" ] || [[ $name = fundusbox-hub && $host =~ ^[A-Za-z0-9.-]+$ ]] || fail "use: hub --programme HOST"
 [ -z "$kit" ] || [ -f "$kit/secret" ] || fail "$kit is not a folder from fundusbox-hub enrol"
-home=/opt/$name etc=/etc/$name state=/var/lib/$name
-config=$etc/$file python=$home/current/bin/python
+[[ $backup_key =~ ^(age1[a-z0-9]{58})?$ ]] || fail "--backup-key takes the public key that the command backup-key printed"
+[ -z "$key" ] || [ -n "$restore" ] || fail "--key goes with --restore"
 
-systemd_runs() { [ -d /run/systemd/system ]; }
+system=${FUNDUSBOX_INSTALL_ROOT:-} # the tests install below a folder of their own
+home=$system/opt/$name etc=$system/etc/$name state=$system/var/lib/$name command=$system/usr/local/bin/$name
+config=$etc/$file unit_folder=$system/etc/systemd/system system_python=$system/usr/bin/python3
+units=("$name.service" "$name"-backup.{service,timer}) servers=()
+[ "$name" = fundusbox ] || units+=(fundusbox-mosquitto.{path,service})
+
+systemd_runs() { [ -d "$system/run/systemd/system" ]; }
+setting() { "$system_python" "$root/deploy/setting.py" "$config" "$1"; }
+set_setting() { "$home/current/bin/python" "$root/deploy/setting.py" "$config" "$1" "$2"; }
+# shellcheck source=deploy/install_camera.sh
+. "$root/deploy/install_camera.sh"
+# shellcheck source=deploy/install_hub.sh
+. "$root/deploy/install_hub.sh"
 
 remove() {
     systemctl disable "${units[@]}" 2>/dev/null || true
     if systemd_runs; then systemctl stop "${units[@]}" || true; fi
-    rm -rf "$home" "/usr/local/bin/$name" "${units[@]/#//etc/systemd/system/}"
+    rm -rf "$home" "$command" "${units[@]/#/$unit_folder/}"
     if systemd_runs; then systemctl daemon-reload; fi
     echo "Removed $name. Results stay in $state, and the configuration in $etc."
 }
 
-install_packages() {
-    local missing=()
-    /usr/bin/python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv ca-certificates)
-    if [ "$name" = fundusbox ] && [ -z "$wheels" ]; then
-        command -v setfacl >/dev/null || missing+=(acl)
-        # With no hub, verdicts go to a broker on this machine.
-        [ -n "$kit" ] || [ -e "$config" ] || command -v mosquitto >/dev/null || missing+=(mosquitto)
-    fi
-    if [ -n "$host" ]; then
-        if systemd_runs; then systemctl stop "$name" 2>/dev/null || true; fi # its embedded broker holds the port
-        missing+=(mosquitto openssl postgresql)
-    fi
-    if [ ${#missing[@]} -gt 0 ]; then
+apt_install() { apt-get install -y -qq --no-install-recommends "$@" >/dev/null; }
+
+# Servers are only fetched here. One may need a port that the running version holds.
+prepare_packages() {
+    if ! "$system_python" -c 'import ensurepip' 2>/dev/null; then
         apt-get update -qq || true
-        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null || fail "install ${missing[*]} first"
+        apt_install python3-venv ca-certificates || fail "install python3-venv first"
     fi
-    /usr/bin/python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || fail "Python 3.11 or newer is needed"
+    "$system_python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' || fail "Python 3.11 or newer is needed"
+    setting device >/dev/null 2>&1 || fail "$config is not valid TOML"
+    [ -z "$backups" ] || [ -n "$backup_key$kit$restore$(setting backup.key)" ] || fail "--backup-folder needs --backup-key"
+    if [ "$name" = fundusbox ]; then choose_appliance_packages; else choose_hub_packages; fi
+    if [ ${#servers[@]} -gt 0 ]; then
+        apt-get update -qq || true
+        apt_install --download-only "${servers[@]}" || fail "install ${servers[*]} first"
+    fi
 }
 
 # The new environment is built beside the running one, so a failed upgrade changes nothing.
@@ -74,7 +97,7 @@ install_program() {
     mkdir -p "$home"
     venv=$(mktemp -d "$home/venv-XXXXXX")
     chmod 755 "$venv"
-    /usr/bin/python3 -m venv "$venv"
+    "$system_python" -m venv "$venv"
     if [ -n "$wheels" ]; then
         "$venv/bin/pip" install --quiet --no-index --find-links "$wheels" "fundusbox[$extra]"
     else
@@ -85,82 +108,60 @@ install_program() {
     ln -sfn "$venv" "$home/next"
     mv -T "$home/next" "$home/current"
     find "$home" -maxdepth 1 -name 'venv-*' ! -path "$venv" -exec rm -rf {} +
-    ln -sfn "$home/current/bin/$name" "/usr/local/bin/$name"
-}
-
-set_up_programme() {
-    local trust='' kind=DNS
-    if [ ! -e "$config" ] && [ ! -e "$etc/cert.pem" ]; then
-        [[ ! $host =~ ^[0-9.]+$ ]] || kind=IP
-        openssl req -x509 -newkey rsa:3072 -nodes -days 3650 -subj "/CN=$host" -addext "subjectAltName=$kind:$host" \
-            -keyout "$etc/key.pem" -out "$etc/cert.pem" 2>/dev/null
-        trust='ca_file = "cert.pem"'
-    fi
-    if [ ! -e "$config" ]; then
-        sed "s/HOST/$host/; s/^# ca_file.*/$trust/" "$root/deploy/programme.toml" | install -m 640 -g "$name" /dev/stdin "$config"
-    fi
-    grep -q '^database' "$config" || fail "$config is for a SQLite hub: back it up, move it aside, and restore afterwards"
-    cd /
-    runuser -u postgres -- psql -Atc 'SELECT datname FROM pg_database' | grep -qx fundusbox ||
-        { runuser -u postgres -- createuser "$name" && runuser -u postgres -- createdb -E UTF8 -T template0 -O "$name" fundusbox; }
-    install -m 600 -o mosquitto "$etc/cert.pem" "$etc/key.pem" /etc/mosquitto/certs/
-    install -m 644 "$root/deploy/mosquitto.conf" /etc/mosquitto/conf.d/fundusbox.conf
+    ln -sfn "$home/current/bin/$name" "$command"
+    [ ${#servers[@]} = 0 ] || apt_install "${servers[@]}" || fail "install ${servers[*]}, and run this again"
 }
 
 install_config() {
     id "$name" >/dev/null 2>&1 || useradd --system --user-group --home-dir "$state" --shell /usr/sbin/nologin "$name"
     install -d -m 700 -o "$name" -g "$name" "$state"
     install -d -m 755 "$etc"
-    if [ -n "$kit" ]; then
-        install -m 600 "$kit/secret" "$etc/secret"
-        [ ! -f "$kit/ca.pem" ] || install -m 644 "$kit/ca.pem" "$etc/ca.pem"
-    fi
-    if [ -n "$host" ]; then set_up_programme; fi
+    if [ -n "$kit" ]; then install_kit; fi
+    if [ -n "$host" ]; then make_database; fi
+    if [ -n "$restore" ]; then "$command" restore "$restore" --config "$config" ${key:+--key "$key"}; fi
+    if [ -e "$config" ]; then return; fi
+    if [ -n "$host" ]; then write_programme_config; else install -m 640 -g "$name" "$root/deploy/$file" "$config"; fi
+}
+
+install_kit() {
+    install -m 600 "$kit/secret" "$etc/secret"
+    [ ! -f "$kit/ca.pem" ] || install -m 644 "$kit/ca.pem" "$etc/ca.pem"
     if [ ! -e "$config" ]; then
-        install -m 640 -g "$name" "${kit:-$root/deploy}/$file" "$config"
-    elif [ -n "$kit" ] && ! cmp -s "$kit/$file" "$config"; then
+        install -m 640 -g "$name" "$kit/$file" "$config"
+    elif ! cmp -s "$kit/$file" "$config"; then
         install -m 640 "$kit/$file" "$config.kit"
         echo "Kept $config. Copy device, secret_file, [mqtt] and [hub] into it from $config.kit, if they differ."
     fi
 }
 
-open_camera_folder() {
-    camera=$("$python" - "$config" "$camera" <<'PYTHON'
-import json, pathlib, re, sys, tomllib
-path, wanted = pathlib.Path(sys.argv[1]), sys.argv[2]
-if wanted:
-    line = "folder = " + json.dumps(wanted, ensure_ascii=False)
-    path.write_text(re.sub(r"(?m)^\s*folder\s*=.*$", lambda _: line, path.read_text("utf-8-sig")))
-print(path.parent / tomllib.loads(path.read_text("utf-8-sig"))["camera"]["folder"])
-PYTHON
-    )
-    [ -d "$camera" ] || install -d -m 2750 -o "${SUDO_USER:-root}" -g "$name" "$camera"
-    local parent=$camera
-    while parent=$(dirname "$parent") && [ "$parent" != / ]; do
-        runuser -u "$name" -- test -x "$parent" || setfacl -m "u:$name:x" "$parent" || true
-    done
-    if ! runuser -u "$name" -- test -r "$camera" -a -x "$camera"; then
-        setfacl -R -m "u:$name:rX,d:u:$name:rX" "$camera" || echo "Let the user $name read $camera." >&2
+set_up_backups() {
+    [ -z "$backup_key" ] || set_setting backup.key "$backup_key"
+    if [ -z "$(setting backup.key)" ]; then
+        echo "Nightly backups are off. To turn them on, see \"Backups\" in docs/install.md."
+        return
     fi
+    [ -n "$backups$(setting backup.folder)" ] || backups=$system/var/backups/$name
+    [ -z "$backups" ] || set_setting backup.folder "$backups"
+    backups=$(setting backup.folder)
+    # Only the last step of the path, so that a disk which is not mounted may show.
+    [ -d "$backups" ] || mkdir -m 700 "$backups" || echo "No backup can be made until $backups exists." >&2
 }
 
 start() {
-    install -m 644 "${units[@]/#/$root/systemd/}" /etc/systemd/system/
-    systemctl enable --quiet "$name"
+    install -m 644 "${units[@]/#/$root/systemd/}" "$unit_folder/"
+    systemctl enable --quiet "$name" "$name-backup.timer"
+    if [ "$name" = fundusbox-hub ] && command -v mosquitto >/dev/null; then systemctl enable --quiet fundusbox-mosquitto.path; fi
     if ! systemd_runs; then
         echo "Installed. systemd is not running here, so $name starts at the next boot."
         return
     fi
     systemctl daemon-reload
     systemctl restart "$name" || fail "$name did not start; see: journalctl -u $name"
-    if [ -n "$host" ]; then
-        systemctl enable --quiet --now fundusbox-mosquitto.path
-        systemctl start fundusbox-mosquitto
-        systemctl restart mosquitto
-    fi
+    systemctl start "$name-backup.timer"
     if [ "$name" = fundusbox ]; then
         echo "Screening $camera. The operator's page is http://127.0.0.1:8750. Next: sudo fundusbox check"
     else
+        start_mosquitto
         echo "The hub is running. Next: sudo fundusbox-hub user add NAME --manager"
     fi
 }
@@ -169,8 +170,14 @@ if [ -n "$uninstall" ]; then
     remove
     exit
 fi
-install_packages
+prepare_packages
 install_program
 install_config
-if [ "$name" = fundusbox ]; then open_camera_folder; fi
+if [ "$name" = fundusbox ]; then
+    open_camera_folder
+    if [ -n "$share" ]; then share_camera_folder; fi
+elif mosquitto_is_ours; then
+    set_up_mosquitto
+fi
+set_up_backups
 start

@@ -1,5 +1,6 @@
 """The daemon on a machine that fails."""
 
+import re
 import resource
 import shutil
 import socket
@@ -145,7 +146,8 @@ def test_a_backup_restores_under_a_new_stream_and_replay_sends_again(box, subscr
 def test_the_units_verify_and_are_sandboxed(unit, tmp_path):
     for path in (ROOT / "systemd").iterdir():  # verify wants each program to exist
         text = path.read_text()
-        (tmp_path / path.name).write_text(text.replace(f"/opt/{path.stem}/current/bin/{path.stem}", "/bin/true"))
+        (tmp_path / path.name).write_text(re.sub(r"/opt/\S+", "/bin/true", text))
     assert str(tmp_path) not in run("systemd-analyze", "verify", tmp_path / unit).stderr
     if unit.endswith(".service"):
-        run("systemd-analyze", "security", "--offline=true", "--threshold=20", ROOT / "systemd" / unit)
+        threshold = 30 if "backup" in unit else 20  # a backup starts as root
+        run("systemd-analyze", "security", "--offline=true", f"--threshold={threshold}", ROOT / "systemd" / unit)
