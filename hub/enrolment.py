@@ -3,15 +3,17 @@
 import base64
 import hashlib
 import hmac
-import json
 import secrets
+from typing import Any
 
+import tomlkit
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import select, update
 
 from appliance.common.errors import UserError
 from appliance.common.files import write_durably
 from appliance.protocol.messages import DeviceName
+from appliance.protocol.site_settings import Site
 from hub import log
 from hub.config import HubConfig
 from hub.database import Database, put
@@ -73,22 +75,27 @@ def revoke(database: Database, name: str) -> None:
         log.note(connection, log.COMMAND_LINE, "revoked", name)
 
 
-def kit(config: HubConfig, name: str, secret: str) -> dict[str, bytes]:
+def kit(config: HubConfig, name: str, secret: str, site: Site | None = None) -> dict[str, bytes]:
     """The files that go to the appliance."""
-    mqtt_url = config.public.mqtt_url or (config.mqtt.url if config.mqtt else config.broker.address("mqtt"))
-    trust = 'ca_file = "ca.pem"\n' if config.public.ca_file else ""
-    text = f"""device = "{name}"
-state_dir = "/var/lib/fundusbox"
-secret_file = "secret"
+    public, site = config.public, site or Site()
+    link = {"ca_file": public.ca_file and "ca.pem", "proxy": site.proxy}
+    backup_key = site.backup_key or (config.backup and config.backup.key)
+    mqtt_url = public.mqtt_url or (config.mqtt.url if config.mqtt else config.broker.address("mqtt"))
+    settings = {
+        "device": name,
+        "state_dir": "/var/lib/fundusbox",
+        "secret_file": "secret",
+        "language": site.language,
+        "bundle_key": site.bundle_key,
+        "clinic": site.clinic_name and {"name": site.clinic_name},
+        "camera": {"folder": "/srv/fundus", "naming": site.naming},
+        "mqtt": {"url": mqtt_url} | link,
+        "hub": {"url": public.url or config.web.address("http")} | link,
+        "backup": backup_key and {"folder": site.backup_folder or "/var/backups/fundusbox", "key": backup_key},
+    }
+    files = {"fundusbox.toml": tomlkit.dumps(_given(settings)).encode(), "secret": secret.encode()}
+    return files | {"ca.pem": public.ca_file.read_bytes()} if public.ca_file else files
 
-[camera]
-folder = "/srv/fundus"
 
-[mqtt]
-url = {json.dumps(mqtt_url)}
-{trust}
-[hub]
-url = {json.dumps(config.public.url or config.web.address("http"))}
-{trust}"""
-    files = {"fundusbox.toml": text.encode(), "secret": secret.encode()}
-    return files | {"ca.pem": config.public.ca_file.read_bytes()} if config.public.ca_file else files
+def _given(table: dict[str, Any]) -> dict[str, Any]:
+    return {key: _given(value) if isinstance(value, dict) else value for key, value in table.items() if value}

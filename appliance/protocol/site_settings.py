@@ -2,7 +2,11 @@
 
 import re
 from pathlib import Path
+from typing import Annotated
 
+from pydantic import AfterValidator, Field
+
+from appliance.common.settings import Settings, check_backup_key, check_proxy
 from appliance.protocol.vocabulary import Eye
 
 TRANSLATIONS = Path(__file__).parents[1] / "web/translations"
@@ -36,3 +40,26 @@ def check_bundle_key(key: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9+/]{43}=", key):  # 32 bytes in Base64
         raise ValueError("give the key that `fundusbox-export keygen` printed")
     return key
+
+
+def check_naming(naming: str) -> str:
+    naming_pattern(naming)
+    return naming
+
+
+def _check_shipped(language: str) -> str:
+    if language.lower() not in (shipped := ["en", *sorted(path.stem for path in TRANSLATIONS.glob("*.po"))]):
+        raise ValueError(f"give one of {', '.join(shipped)}")
+    return language.lower()
+
+
+class Site(Settings):
+    """What `enrol` is told of a clinic."""
+
+    clinic_name: str | None = Field(None, max_length=120)
+    naming: Annotated[str, AfterValidator(check_naming)] | None = None
+    language: Annotated[str, AfterValidator(_check_shipped)] | None = None
+    bundle_key: Annotated[str, AfterValidator(check_bundle_key)] | None = None
+    proxy: Annotated[str, AfterValidator(check_proxy)] | None = Field(None, repr=False)
+    backup_key: Annotated[str, AfterValidator(check_backup_key)] | None = None
+    backup_folder: str | None = Field(None, pattern="^/")

@@ -8,11 +8,9 @@ import typer
 from appliance.common.commands import stop_on_signals
 from appliance.common.errors import UserError
 from appliance.common.systemd import notify_systemd
-from hub.cli import backups
 from hub.cli.opening import ConfigFile, open_hub
 
 app = typer.Typer()
-app.add_typer(backups.app)
 _MIGRATION_SECONDS = 4 * 3600  # or systemd would cut a large hub's upgrade short, at every start
 
 
