@@ -102,6 +102,8 @@ ALARMS = {
     "disk_low": "The disk is nearly full. Call technical support.",
     "over_budget": "The disk is nearly full. Call technical support.",
     "backup": "The backup is overdue. Check that its disk is plugged in, or call technical support.",
+    "put_back": "This machine was put back to an earlier day. Check the latest patients' details and tasks.",
+    "name_shared": "Part of the appliance is not working. Call technical support.",
     "clock": "The clock is wrong. Set the date.",
     "bundle": "Part of the appliance is not working. Call technical support.",
     "other": "Part of the appliance is not working. Call technical support.",
