@@ -24,6 +24,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DatabaseError
 
+from appliance.common.backup_zip import clear_scratch
 from appliance.common.databases import does_not_open, refuse_lost_database
 from appliance.common.errors import UserError
 from hub.config import HubConfig
@@ -144,6 +145,7 @@ class Database:
 
     def scrub(self) -> None:
         """After an erasure: SQLite's write-ahead log still holds the old pages."""
+        clear_scratch(self.folder)
         if self.engine.dialect.name == "sqlite":
             with closing(self.engine.raw_connection()) as connection:
                 connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()

@@ -18,21 +18,31 @@ _SCRATCH = "backup-scratch"
 
 
 @contextmanager
-def scratch_folder(root: Path) -> Iterator[Path]:
-    """Always the same one, so that what a power cut leaves in it goes with the next backup."""
-    folder = root / _SCRATCH
-    folder.mkdir(0o700, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
+def _emptied(root: Path, lock: int) -> Iterator[Path]:
+    descriptor = os.open(root / _SCRATCH, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        shutil.rmtree(own := folder / "files", ignore_errors=True)
-        own.mkdir()
-        try:
-            yield own
-        finally:
-            shutil.rmtree(own)
+        fcntl.flock(descriptor, lock)
+        shutil.rmtree(own := root / _SCRATCH / "files", ignore_errors=True)
+        yield own
     finally:
         os.close(descriptor)
+
+
+def clear_scratch(root: Path) -> None:
+    """A power cut during a backup leaves a copy of the database. A backup under way keeps its own."""
+    with suppress(FileNotFoundError, BlockingIOError), _emptied(root, fcntl.LOCK_EX | fcntl.LOCK_NB):
+        pass
+
+
+@contextmanager
+def scratch_folder(root: Path) -> Iterator[Path]:
+    (root / _SCRATCH).mkdir(0o700, exist_ok=True)
+    with _emptied(root, fcntl.LOCK_EX) as folder:
+        folder.mkdir()
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder)
 
 
 def pack(out: BinaryIO, snapshot: Path, root: Path, folders: Iterable[str], setup: Setup | None = None) -> None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+from appliance.common.backup_zip import clear_scratch
 from appliance.common.errors import UserError
 from appliance.protocol.messages import Erase, Erased
 from appliance.store import outbox, spool
@@ -74,6 +75,7 @@ def _erase(store: Store, patient: str | None, photographs: Collection[str]) -> i
         known = store.run("DELETE FROM patients WHERE id = ? RETURNING id", patient)
         for start in range(0, len(ids), _IDS_IN_A_MESSAGE):
             outbox.enqueue(store, Erased(ids=ids[start : start + _IDS_IN_A_MESSAGE]))
+    clear_scratch(store.folder)
     store.run("PRAGMA wal_checkpoint(TRUNCATE)")  # the log holds the old pages
     return len(captures) if known or captures or received else None
 

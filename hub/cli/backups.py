@@ -1,5 +1,6 @@
 """Backing up the hub, and bringing it back."""
 
+import sys
 from pathlib import Path
 
 import typer
@@ -16,7 +17,7 @@ app.command()(backup_key)
 def backup(file: NewBackup = None, config: ConfigFile = None) -> None:
     """Back up the database, images, bundles, config and keys. The hub may keep running."""
     from appliance.common import backup_files, backup_setup
-    from hub import backup_alarm
+    from hub import backup_alarm, erasure_copies
     from hub.backup import back_up
 
     settings = read_config(config)
@@ -27,7 +28,10 @@ def backup(file: NewBackup = None, config: ConfigFile = None) -> None:
         backup_files.new_backup(file, settings.backup, "fundusbox-hub", settings.data_dir) as (path, out),
         open_hub(config) as database,
     ):
+        copies = erasure_copies.of(database, path.parent)
         back_up(database, out, setup)
+    (path.parent / erasure_copies.COPY).touch(0o600)
+    copies._replace(folders=[str(path.parent)]).update()
     if not file:
         with open_hub(config) as database:
             backup_alarm.note_nightly(database)
@@ -38,12 +42,17 @@ def backup(file: NewBackup = None, config: ConfigFile = None) -> None:
 def restore(file: Path, key: PrivateKey = None, config: ConfigFile = None) -> None:
     """Restore a backup into an empty hub, with the config and keys if this machine has none."""
     from appliance.common import backup_files, backup_setup, backup_zip
-    from hub import backup
+    from hub import backup, erasure_copies, erasure_list
     from hub.database import SQLITE_FILE
 
+    listed = file.with_name(erasure_copies.COPY)
+    erasures = listed.read_text("utf-8", "replace") if listed.exists() else None
     with backup_files.open_backup(file, key) as source:
         written = backup_setup.put_back(backup_zip.read_setup(source, SQLITE_FILE), config or INSTALLED)
         backup_setup.let_service_read(written, config or INSTALLED, read_config(config).data_dir)
         with open_hub(config) as database:
             backup.restore(database, source)
+            erasure_list.apply_text(database, erasures or "")
+    if erasures is None:
+        print(f"There is no {listed}. Erase again any patient who was erased since this backup.", file=sys.stderr)
     print("Restored. Appliances resend what the backup lacks.")

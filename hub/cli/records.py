@@ -61,11 +61,14 @@ def export_graded(
 @app.command()
 def erase(
     pseudonym: Annotated[str, typer.Argument(help="Or the id of their visit or photograph; 8 characters will do.")],
+    site: Annotated[str | None, typer.Option(help="The clinic, if the pseudonym is at several.")] = None,
     config: ConfigFile = None,
 ) -> None:
     """Erase one patient, here and at their clinic."""
-    from hub import erasure
+    from hub import erasure, erasure_copies
 
     with open_hub(config) as database:
-        count = erasure.erase_patient(database, pseudonym)
+        count = erasure.erase_patient(database, pseudonym, site)
+        copies = erasure_copies.of(database)
+    copies.update()
     print(f"Erased {count} verdicts. The appliance follows when it is next online.")

@@ -14,6 +14,7 @@ from hub import backup_alarm
 from hub.tables import meta
 from tests.support.pictures import photograph
 from tests.support.processes import Hub, run, until
+from tests.support.records import an_id, at_hub, verdict
 
 
 @pytest.fixture
@@ -48,6 +49,20 @@ def test_both_ends_come_back_from_nothing_but_their_backups_and_the_key(rig, nig
     (photos / "Zebedee_right.jpg").write_bytes(photograph() + b"2")
     until(lambda: hub.count("verdicts") == 2)
     assert (len(box.verdicts()), hub.count("visits")) == (2, 1)
+
+
+def test_an_erasure_after_the_backup_outlives_the_hubs_disk(rig, tmp_path):
+    hub = Hub(rig)
+    hub.enrol("clinic-a")
+    at_hub(hub.database, verdict(1, patient=an_id("gone")), verdict(2, patient=an_id("stays")))
+    hub.command("backup", tmp_path / "b.zip")
+    (left := hub.folder / "data/backup-scratch/files").mkdir()
+    hub.command("erase", an_id("gone"))
+    assert not left.exists()
+    hub.database.engine.dispose()
+    shutil.rmtree(hub.folder / "data")
+    hub.command("restore", tmp_path / "b.zip")
+    assert hub.query("SELECT patient FROM verdicts") == [(an_id("stays"),)]
 
 
 def test_a_plain_backup_is_a_zip_and_restoring_keeps_this_machines_config(rig, tmp_path):
