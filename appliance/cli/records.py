@@ -13,7 +13,7 @@ app = typer.Typer()
 def erase(
     patient: Annotated[
         str,
-        typer.Argument(help="The patient's number or pseudonym; for a photograph with none, its file's name or id."),
+        typer.Argument(help="A number or pseudonym; for a photograph with none, its file's name or id."),
     ],
     config: ConfigFile = INSTALLED,
 ) -> None:
