@@ -87,14 +87,19 @@ class Files:
                 if not capture.withdrawn:
                     self.move(capture.id, right, None, "renumbered")
             for old in visits.of_patient(store, wrong.id):
-                own, known = captures.of_visit(store, old.id), {one.id for one in visits.of_patient(store, right.id)}
-                visits.save(store, VisitRecord(old.id, old.patient, old.at, old.day, body=old.body))
-                for capture in own:
-                    self.move(capture.id, right, None, "renumbered")
-                for new in visits.of_patient(store, right.id):
-                    if new.id not in known:
-                        kept = replace(old, id=new.id, patient=right.id, body=new.body)
-                        self.results.update(kept, old.result.referral)
+                self.move_visit(old, right)
+
+    def move_visit(self, old: VisitRecord, to: Patient) -> None:
+        """It was another person's. What they were told, and their referral, go with the photographs."""
+        store = self.store
+        with store.transaction():
+            own, known = captures.of_visit(store, old.id), {one.id for one in visits.of_patient(store, to.id)}
+            visits.save(store, VisitRecord(old.id, old.patient, old.at, old.day, body=old.body))
+            for capture in own:
+                self.move(capture.id, to, None, "renumbered")
+            for new in visits.of_patient(store, to.id):
+                if new.id not in known:
+                    self.results.update(replace(old, id=new.id, patient=to.id, body=new.body), old.result.referral)
 
     def confirm(self, capture: str) -> None:
         """The operator has looked at a question, and the photograph is where it belongs."""

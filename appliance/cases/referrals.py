@@ -21,15 +21,20 @@ STEPS: dict[ReferralState, tuple[ReferralState, ...]] = {
 }
 
 
-def referral(visit: Summary, before: Referral | None, told: bool, worse: bool, on: date, rules: FollowUp) -> Referral:
-    """The referral for a result that arose `on` that day. One that has grown `worse` starts again, unless attended."""
+def referral(
+    visit: Summary, before: Referral | None, told: bool, worse: bool, on: date, rules: FollowUp, eased: bool = False
+) -> Referral:
+    """The referral for a result that arose `on` that day. One that has grown `worse` starts again, unless attended.
+
+    One that has `eased`, and is urgent no longer, gets the ordinary time.
+    """
     days = rules.urgent_days if visit.urgent else rules.referral_days
     due = on + timedelta(1 if visit.urgent and OtherFinding.DETACHMENT in visit.findings else days)
     if before is None:
         return Referral(state=TOLD if told else NOT_TOLD, due=due)
     if worse and before.state != ATTENDED:
         return Referral(state=NOT_TOLD, due=min(due, before.due))
-    return before
+    return Referral(state=before.state, due=max(due, before.due)) if eased else before
 
 
 def next_screening(visit: Summary, referred: Referral | None, day: date, rules: FollowUp) -> date | None:

@@ -24,12 +24,13 @@ def camera_bytes(capture: Capture, config: Config) -> bytes | None:
 
 
 def follow_rename(files: Files, path: Path, file: str, digest: str, named: Identity) -> str | None:
-    """The id of the photograph, if these are its bytes and its own file is gone."""
+    """The id of the photograph, if these are its bytes, and its own file is gone or already names this patient."""
     store, config = files.store, files.config
-    candidates = (one for one in captures.with_bytes(store, digest) if one.verdict.outcome != Outcome.REJECTED)
+    candidates = [one for one in captures.with_bytes(store, digest) if one.verdict.outcome != Outcome.REJECTED]
     found = next((one for one in candidates if one.file != file and camera_bytes(one, config) is None), None)
     if found is None:
-        return None
+        now_named = named.patient_id and patients.by_number(store, named.patient_id).id
+        return next((one.id for one in candidates if now_named and one.named == now_named), None)
     tags = stated_identity(path)
     before, after = tags.over(read_name(PurePath(found.file or "none"), config.camera.pattern)), tags.over(named)
     eye = after.eye if after.eye not in (Eye.UNKNOWN, before.eye) else None

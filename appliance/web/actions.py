@@ -87,12 +87,19 @@ def save_details(
 
 
 @router.post("/patients/{pseudonym}/number")
-def correct_number(site: Here, pseudonym: str, number: Short = "") -> Response:
+def correct_number(site: Here, pseudonym: str, number: Short = "", visit: Short = "") -> Response:
+    """Of the whole record or, where the mistyped number is another patient's, of one `visit`."""
     with site.store.transaction():
         wrong, right = _known(site, pseudonym), _by_number(site, number)
-        if not same_person(right, wrong.name, wrong.birth_date, wrong.issuer):
+        if right.id == wrong.id:
+            return go(f"/patients/{right.id}")
+        if visit:
+            if not (record := visits.get(site.store, visit)) or record.patient != wrong.id:
+                raise Outdated
+            site.clinic.files.move_visit(record, right)
+        elif not same_person(right, wrong.name, wrong.birth_date, wrong.issuer):
             raise Problem("number_taken", 409)
-        if right.id != wrong.id:
+        else:
             site.clinic.files.renumber(wrong, right)
         if (seat := site.clinic.chair.seat) and seat.patient == wrong.id:
             seat.patient = right.id

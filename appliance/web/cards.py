@@ -11,7 +11,7 @@ from appliance.cases.follow_up import edition
 from appliance.cases.visits import Shot, headline
 from appliance.protocol.messages import Review, Visit
 from appliance.protocol.vocabulary import Eye, Outcome, ReferralState
-from appliance.store import captures, patients, spool
+from appliance.store import captures, patients, spool, visits
 from appliance.store.captures import Capture
 from appliance.store.patients import Patient
 from appliance.store.visits import VisitRecord
@@ -123,6 +123,13 @@ class VisitCard:
     @property
     def referred(self) -> bool:
         return bool(self.visit.referral and self.visit.referral.state not in referrals.ENDED)
+
+    @cached_property
+    def standing_referral(self) -> "VisitCard | None":
+        """An earlier visit's open referral, which a later screening does not cancel."""
+        others = (VisitCard(self.clinic, one) for one in visits.of_patient(self.clinic.store, self.record.patient))
+        earlier = (one for one in others if one.record.at < self.record.at and one.referred)
+        return None if self.visit.referral or self.result == "withdrawn" else next(earlier, None)
 
     @property
     def overdue(self) -> bool:

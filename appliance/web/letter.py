@@ -23,6 +23,7 @@ def of_visit(site: Here, request: Request, visit: str, language: str | None = No
     eyes = [(Eye.RIGHT, result.right, photos[0]), (Eye.LEFT, result.left, photos[1])]
     if (unknown := card.deciding(Eye.UNKNOWN)) and (None in photos or unknown.shot.result in ("refer", "review")):
         eyes.append((Eye.UNKNOWN, unknown.shot.result, unknown))
+    deciding = card.standing_referral or card
     return site.plain(
         request,
         "letter.html",
@@ -30,12 +31,13 @@ def of_visit(site: Here, request: Request, visit: str, language: str | None = No
         patient=card.patient,
         record=record,
         seen=date.fromisoformat(record.day),
-        result=card.result,
+        result=deciding.result,
+        referred=deciding.record,
         reason=result.reason,
         eyes=eyes,
-        findings=result.findings,
+        findings=deciding.visit.findings,
         reviews=card.reviews,
-        due=result.referral and result.referral.due,
+        due=deciding.visit.referral and deciding.visit.referral.due,
         answer_due=min((one.answer_due for one in card.photos if one.result == "review"), default=None),
         next_screening=result.next_screening,
         early_recall=card.early_recall,

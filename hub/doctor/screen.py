@@ -49,7 +49,7 @@ class Screen:
     history: Sequence[Any]  # rows of `grades`, the newest first
     standing: list[Any]  # of those, each photograph's latest
     delivery: Delivery | None
-    result: str | None
+    found: search.Found
     at_clinic: requests.AtClinic
     other_visits: list[tuple[search.Found, requests.AtClinic]]
 
@@ -136,7 +136,7 @@ def gather(database: Database, device: str, visit: str) -> Screen | None:
             history=list({(row.at, row.eye, row.grade): row for row in history}.values()),
             standing=list(standing.values()),
             delivery=_delivery(connection, device, list(standing)),
-            result=search.describe(connection, [(device, visit, first.captured)])[0].result,
+            found=search.describe(connection, [(device, visit, first.captured)])[0],
             at_clinic=requests.at_clinic(connection, device, visit),
             other_visits=[(other, requests.at_clinic(connection, device, other.visit)) for other in others],
         )

@@ -42,6 +42,7 @@ class Found:
     grades: list[Any]  # the latest for each eye
     ungraded: bool
     result: str | None  # kept back while a doctor has yet to grade it blind
+    urgent: bool
 
 
 def describe(connection: Connection, visits: Iterable[tuple[str, str, float]]) -> list[Found]:
@@ -56,16 +57,16 @@ def describe(connection: Connection, visits: Iterable[tuple[str, str, float]]) -
     latest = select(grades, cases.c.device, cases.c.visit, cases.c.eye).join(cases, cases.c.grade == grades.c.n)
     for row in connection.execute(latest.where(*own).order_by(cases.c.eye.desc(), grades.c.n)):
         graded[row.device, row.visit][row.eye, row.grade] = row
-    outcomes = select(t.results.c.device, t.results.c.id, t.results.c.outcome).where(t.results.c.id.in_(ids))
-    results = {(device, visit): outcome for device, visit, outcome in connection.execute(outcomes)}
+    outcomes = select(t.results.c.device, t.results.c.id, t.results.c.outcome, t.results.c.urgent)
+    results = {row[:2]: row[2:] for row in connection.execute(outcomes.where(t.results.c.id.in_(ids)))}
     found = []
     for key, moment in times.items():
         here = [case for case in sent[key] if case.has_image]
         firsts = {case.eye: case.id for case in reversed(here)}.values()
         ungraded = any(not case.grade for case in sent[key])
         here.sort(key=lambda case: case.id not in firsts)
-        result = None if ungraded else results.get(key)
-        found.append(Found(*key, moment, here, list(graded[key].values()), ungraded, result))
+        result, urgent = (None, False) if ungraded else results.get(key, (None, False))
+        found.append(Found(*key, moment, here, list(graded[key].values()), ungraded, result, urgent))
     return found
 
 

@@ -119,7 +119,10 @@ def _status(result: dict[str, Any], photographs: list[Photograph], before: str |
         return "entered-in-error"
     if before == "amended" or (before == "final" and revised) or any(len(one.grades) > 1 for one in photographs):
         return "amended"
-    return "final" if result["doctor"] and result["outcome"] in ("routine", "refer") else "preliminary"
+    # The doctor has cleared an automatic referral, and the clinic has yet to confirm it.
+    overruled = result["reason"] == "disease" and not any(one.result == Outcome.REFER for one in photographs)
+    settled = result["outcome"] in ("routine", "refer") and not overruled
+    return "final" if result["doctor"] and settled else "preliminary"
 
 
 def _tick(connection: Connection) -> float:

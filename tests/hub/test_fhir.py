@@ -78,6 +78,15 @@ def test_a_regrade_is_amended_and_issued_anew_and_a_withdrawal_is_an_error(datab
     assert seen[0]["issued"] == seen[1]["issued"] < seen[2]["issued"] < seen[3]["issued"]
 
 
+def test_a_referral_that_a_doctor_has_cleared_is_not_final_until_the_clinic_confirms(database, fetch, clinic):
+    at_hub(database, *clinic.screen("one", "referable_dr", why="audit").take())
+    report = f"/fhir/DiagnosticReport/{clinic.id('one', 'visit')}"
+    save_grade(database, clinic.id("one", "left"), "doctor", grade=0)
+    assert fetch(report)["status"] == "preliminary"
+    at_hub(database, *clinic.revise("one", outcome="routine", reason="both_eyes_clear", left="routine").take())
+    assert fetch(report)["status"] == "final"
+
+
 def test_paging_by_last_change_misses_nothing_even_if_the_clock_steps_back(database, fetch, clinic, monkeypatch):
     for number in range(7):
         clinic.screen(number, "disputed")

@@ -99,6 +99,13 @@ def test_renaming_to_another_patient_takes_the_photographs_there(desk):
     assert (desk.visit(7).outcome, desk.visit(8).outcome, captures.count(desk.store)) == ("routine", "withdrawn", 2)
 
 
+def test_a_copy_of_a_renamed_file_is_no_second_case(desk):
+    desk.shoot("7_left.jpg", "disputed")
+    desk.rename("7_left.jpg", "8_left.jpg")
+    (desk.camera / "8_left - Copy.jpg").write_bytes((desk.camera / "8_left.jpg").read_bytes())
+    assert (desk.screen(desk.sight("8_left - Copy.jpg")), captures.count(desk.store)) == (None, 1)
+
+
 def test_a_rename_corrects_the_eye_even_when_two_files_swap(desk):
     desk.shoot("7_left.jpg", looks="right")
     desk.shoot("7_right.jpg", looks="left")

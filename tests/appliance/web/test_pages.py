@@ -3,7 +3,11 @@
 import pytest
 from fastapi.testclient import TestClient
 
+from appliance.cases.follow_up import edition
+from appliance.common.times import DAY
 from appliance.protocol.messages import Status
+from appliance.protocol.vocabulary import ReferralState
+from appliance.store import visits
 from appliance.web.app import create_app
 from tests.support.desk import Desk
 
@@ -64,3 +68,37 @@ def test_a_page_that_has_not_changed_is_not_rendered_again(desk, browser, monkey
     assert browser.get("/", headers=seen).status_code == 204
     desk.shoot("7_left.jpg")
     assert browser.get("/", headers=seen).status_code == 200
+
+
+def test_a_routine_screening_does_not_cancel_an_open_referral(desk, browser, monkeypatch):
+    desk.grade(desk.both(7, "disputed"), 0, findings=["glaucoma_suspect"])
+    referred = desk.record(7)
+    desk.wait(30 * DAY, monkeypatch)
+    desk.both(7)
+    letter = f"/visits/{desk.record(7).id}/letter"
+    assert "still stands" in browser.get("/").text
+    for text in ("Please see an eye doctor", "still stands", "Suspected glaucoma", "To be seen by"):
+        assert text in browser.get(letter).text
+    browser.post(f"/visits/{referred.id}/attended", data={"seen": edition(referred)})
+    assert "No referral is needed now" in browser.get(letter).text
+
+
+def test_a_number_mistyped_as_another_patients_moves_only_that_visit(desk, browser, monkeypatch):
+    desk.both(7)
+    desk.tell(7)
+    desk.wait(30 * DAY, monkeypatch)
+    desk.both(7, "referable_dr")
+    desk.step(7, ReferralState.BOOKED, desk.store.clock.today())
+    page, visit = f"/patients/{desk.patient(7).id}", desk.record(7).id
+    assert f'name="visit" value="{visit}">Move only' in browser.get(page).text
+    browser.post(f"{page}/number", data={"number": "1", "visit": visit})
+    own = {one.result.outcome: one.task for one in visits.of_patient(desk.store, desk.patient(7).id)}
+    assert own == {"routine": "recall", "withdrawn": None}
+    assert (desk.visit(1).referral.state, desk.record(1).task) == ("booked", "attend")
+    assert len(visits.of_patient(desk.store, desk.patient(1).id)) == 1
+
+
+def test_one_good_photograph_with_no_patient_reassures_nobody(desk, browser):
+    desk.shoot("a.jpg", "referable_dr")
+    desk.shoot("b.jpg")
+    assert "No diabetic retinopathy" not in browser.get("/").text
