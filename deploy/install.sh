@@ -104,7 +104,10 @@ install_program() {
         "$venv/bin/pip" install --quiet "${root}[$extra]"
     fi
     sync -f "$venv"
-    if systemd_runs && systemctl is-active --quiet "$name"; then systemctl stop "$name"; fi
+    if systemd_runs && systemctl is-active --quiet "$name"; then
+        systemctl stop "$name"
+        trap 'systemctl start --no-block "$name"' EXIT # also if a later step fails
+    fi
     ln -sfn "$venv" "$home/next"
     mv -T "$home/next" "$home/current"
     find "$home" -maxdepth 1 -name 'venv-*' ! -path "$venv" -exec rm -rf {} +

@@ -72,10 +72,13 @@ def _configured(settings: Backups | None) -> Backups:
     return settings
 
 
-def _numbered(folder: Path, name: str) -> list[tuple[int, Path]]:
-    """Oldest first. By number, since the date in the name may come from a wrong clock."""
+def _pruned(settings: Backups, name: str) -> list[tuple[int, Path]]:
+    """Those that are kept, oldest first. By number, since the date in the name may come from a wrong clock."""
     pattern = re.compile(rf"{re.escape(name)}-(\d+)-\d{{4}}-\d\d-\d\d\.zip\.age")
-    return sorted((int(found[1]), path) for path in folder.iterdir() if (found := pattern.fullmatch(path.name)))
+    own = sorted((int(found[1]), path) for path in settings.folder.iterdir() if (found := pattern.fullmatch(path.name)))
+    for _, old in own[: -settings.keep]:
+        old.unlink()
+    return own[-settings.keep :]
 
 
 @contextmanager
@@ -84,7 +87,7 @@ def _nightly(settings: Backups, name: str, source: Path) -> Iterator[tuple[Path,
     if not (folder := settings.folder).is_dir():
         raise UserError(f"backup.folder: there is no folder {folder}. Is its disk mounted?")
     (partial := folder / f".{name}.partial").unlink(missing_ok=True)
-    earlier = _numbered(folder, name)
+    earlier = _pruned(settings, name)
     if folder.stat().st_dev == source.stat().st_dev:
         needed = _SPARE_BYTES + (earlier[-1][1].stat().st_size if earlier else 0)
         if shutil.disk_usage(folder).free < needed:
@@ -97,8 +100,7 @@ def _nightly(settings: Backups, name: str, source: Path) -> Iterator[tuple[Path,
         raise UserError("another backup began meanwhile, and takes this one's place")
     partial.replace(path)
     sync_folder(folder)
-    for _, old in _numbered(folder, name)[: -settings.keep]:
-        old.unlink()
+    _pruned(settings, name)
 
 
 @contextmanager

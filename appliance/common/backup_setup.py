@@ -24,7 +24,7 @@ def _paths(table: MutableMapping[str, Any], prefix: str = "") -> Iterator[tuple[
     for key, value in list(table.items()):
         if isinstance(value, MutableMapping):
             yield from _paths(value, f"{prefix}{key}.")
-        elif key.endswith("_file") or (key in _FOLDER_KEYS and value not in ("default", "paper")):
+        elif key.endswith("file") or (key in _FOLDER_KEYS and value not in ("default", "paper")):
             yield prefix + key, table, key
 
 

@@ -75,10 +75,10 @@ def test_a_plain_backup_is_a_zip_and_restoring_keeps_this_machines_config(rig, t
 
 
 def test_files_from_outside_the_configs_folder_come_back_inside_it(tmp_path):
-    for name in ("old/words/sw.po", "old/secret", "certs/key.pem"):
+    for name in ("old/words/sw.po", "old/c.json", "old/secret", "certs/key.pem"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(name)
-    text = '# ours\nsecret_file = "secret"\ntranslations = "words"\nbundle = "paper"\n[page]\nkey_file = "../certs/key.pem"\n'
+    text = '# ours\nsecret_file = "secret"\ntranslations = "words"\nbundle = "paper"\ncalibration.file = "c.json"\n[page]\nkey_file = "../certs/key.pem"\n'
     (tmp_path / "old/c.toml").write_text(text)
     setup = backup_setup.gather(tmp_path / "old/c.toml")
     shutil.rmtree(tmp_path / "certs")
@@ -86,6 +86,7 @@ def test_files_from_outside_the_configs_folder_come_back_inside_it(tmp_path):
     assert {str(path.relative_to(tmp_path / "new")): path.read_text() for path in written} == {
         "c.toml": text.replace("../certs/key.pem", "page.key_file"),
         "secret": "old/secret",
+        "c.json": "old/c.json",
         "words/sw.po": "old/words/sw.po",
         "page.key_file": "certs/key.pem",
     }

@@ -97,7 +97,7 @@ def test_a_new_hub_gets_mosquitto_and_backups(machine, key):
     config = tomllib.loads(machine.read("etc/fundusbox-hub/hub.toml"))
     assert (config["mqtt"], config["backup"]["key"]) == ({"url": "mqtt://127.0.0.1:1883"}, key)
     assert machine.read("etc/mosquitto/conf.d/fundusbox.conf").count("listener 1883 127.0.0.1") == 1
-    assert machine.read("asked").endswith("systemctl restart mosquitto\n")
+    assert "systemctl restart mosquitto" in machine.read("asked")
 
 
 def test_a_programme_gets_tls_and_postgresql(machine):
