@@ -46,8 +46,9 @@ class Daemon:
         spool.sweep_orphans(self.store)
         self.tuner = Tuner(self.store, config, lambda: self.intake.screener.bundle.manifest)
         self.lenses = Lenses(self.store, self.tuner.file)
-        self._bundle, self._terms = updates.active_bundle(self.store, config), updates.terms(self.store, config)
+        self._bundle = updates.active_bundle(self.store, config)
         self.intake: Intake = Intake(self.clinic, self._load_bundle() or self._screener(config.bundle))
+        self._terms = updates.terms(self.store, config)
         self.watcher = FolderWatcher(config.camera, self.store, self.backlog, self.health)
         self.sync = Sync(self.store, config, self.health, stop) if config.hub else None
         self.publisher = Publisher(

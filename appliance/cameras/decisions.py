@@ -53,9 +53,9 @@ def weigh(record: Record, fit: Proposal, grades: Sequence[Grade], since_undoing:
     hasty = record.starting and not tuning.has_enough(grades) and fit.before.missed <= aims.missed_share
     notes = (
         (not _differ(fit.before, fit.after, aims), "The grades call for no change."),
-        (held, f"The last change was undone. Another like it needs {FEWEST_GRADES - since_undoing} more grades."),
         (fewer and hasty, "The grades so far call for no change."),
         (not fewer and fit.objection, f"A change would clear more patients, but {fit.objection}."),
+        (held, f"The last change was undone. Another like it needs {FEWEST_GRADES - since_undoing} more grades."),
     )
     record.proposal, record.note = None, next((note for holds, note in notes if holds), None)
     if record.note:
@@ -66,6 +66,18 @@ def weigh(record: Record, fit: Proposal, grades: Sequence[Grade], since_undoing:
         record.apply(step, "automatic")
     else:
         record.proposal = waiting if waiting and _still_stands(waiting, fit, aims) else step
+
+
+def take_back_if_refuted(record: Record, grades: Sequence[Grade], aims: Aims, now: float) -> None:
+    """What a manager accepted holds only while the grades would still allow it."""
+    last = record.steps[-1] if record.steps else None
+    if last and last.change.origin in ("hub", "clinic") and tuning._objection(grades, last.calibration.cutoffs, aims):
+        _undo(record, now)
+
+
+def _undo(record: Record, now: float) -> None:
+    record.undone = Undoing(at=now, cleared_fewer=record.steps.pop().change.origin == "automatic")
+    record.proposal = record.note = None
 
 
 def _still_stands(waiting: Step, fit: Proposal, aims: Aims) -> bool:
@@ -86,6 +98,5 @@ def rule(store: Store, action: Literal["accept", "undo"], camera: str, bundle: s
         else:
             if not record.in_force or record.in_force.name != name:
                 raise UserError(f"{name} is no longer in force for camera {camera}; look again")
-            record.undone = Undoing(at=store.clock.now(), cleared_fewer=record.steps.pop().change.origin == "automatic")
-            record.proposal = record.note = None
+            _undo(record, store.clock.now())
         cameras.save(store, record)

@@ -51,10 +51,11 @@ class Tuner:
         record = decisions.begin_from(stored.model_copy(deep=True), self.file)
         record.grades, record.referable = len(grades), sum(grade.referable for grade in grades)
         record.starting &= not tuning.has_enough(grades) and readings.count_sent(store, *key) < sampling.MOST_SENT
-        grounds = hash((*grades, record.in_force and record.in_force.name, record.starting))
+        grounds = hash((*grades, record.in_force and record.in_force.name, record.undone, record.starting))
         if len(grades) < (needed := decisions.grades_needed(record)):
             record.proposal, record.note = None, f"A change needs at least {needed} grades."
         elif grounds != self._fitted.get(key):
+            decisions.take_back_if_refuted(record, grades, aims, store.clock.now())
             fit = tuning.propose(manifest, readings.stream(store, *key), grades, aims, record.in_force)
             fit = fit.model_copy(update={"calibration": fit.calibration.model_copy(update={"camera": camera})})
             since_undoing = len(readings.grades(store, *key, since=record.undone.at)) if record.undone else 0
@@ -64,8 +65,8 @@ class Tuner:
                 if (latest := cameras.get(store, *key)) != stored:  # a manager was quicker; fit again next time
                     return latest
                 cameras.save(store, record)
-        if record.in_force and record.in_force != stored.in_force:
-            log.info("Camera %s now has calibration %s", camera, record.in_force.name)
+        if record.in_force != stored.in_force:
+            log.info("Camera %s now has calibration %s", camera, record.in_force.name if record.in_force else "none")
         self._fitted[key] = grounds
         record.starting &= sampling.is_wanted(self._config)
         return record

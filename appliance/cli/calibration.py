@@ -1,6 +1,7 @@
 """`fundusbox calibration`."""
 
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -9,8 +10,6 @@ from appliance.cli.options import INSTALLED, ConfigFile, Json, open_store
 from appliance.common.errors import UserError
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from appliance.protocol.cameras import Change
 
 app = typer.Typer(help="See, accept or undo what the doctor's grades have taught each camera.", no_args_is_help=True)
@@ -27,21 +26,20 @@ def _print_figures(change: "Change", undoing: bool = False) -> None:
 @app.command()
 def show(config: ConfigFile = INSTALLED, as_json: Json = False) -> None:
     """Show each camera's calibration, and any that waits to be accepted."""
-    from appliance.link import updates
     from appliance.protocol.cameras import ORIGINS
     from appliance.screening.calibration import read_calibration
     from appliance.store import cameras
 
     store, settings = open_store(config)
-    bundle = updates.version_in_use(store, settings)
+    bundle = cameras.bundle_in_use(store)
     states = [record.state() for record in cameras.of_bundle(store, bundle)]
     if as_json:
         print(json.dumps([state.model_dump() for state in states]))
         return
-    if (path := settings.calibration.file) and (fitted_to := read_calibration(path).bundle) != bundle:
+    if bundle and (path := settings.calibration.file) and (fitted_to := read_calibration(path).bundle) != bundle:
         print(f"{path} is not in use: it was fitted to bundle {fitted_to}.")
     if not states:
-        print(f"Bundle {bundle} has screened no gradable photograph here.")
+        print("No camera has yet given a gradable photograph with the bundle in use.")
     for state in states:
         print(f"Camera {state.camera}, bundle {bundle}: {state.grades} grades, {state.referable} of them referable.")
         if (now := state.in_force) and now.origin:
@@ -57,13 +55,12 @@ def show(config: ConfigFile = INSTALLED, as_json: Json = False) -> None:
             print(f"  {state.note}")
 
 
-def _rule(action: Literal["accept", "undo"], name: str, config: "Path", yes: bool) -> None:
+def _rule(action: Literal["accept", "undo"], name: str, config: Path, yes: bool) -> None:
     from appliance.cameras import decisions
-    from appliance.link import updates
     from appliance.store import cameras
 
-    store, settings = open_store(config)
-    bundle, name = updates.version_in_use(store, settings), name.strip().lower()
+    store, _ = open_store(config)
+    bundle, name = cameras.bundle_in_use(store), name.strip().lower()
     states = [record.state() for record in cameras.of_bundle(store, bundle)]
     candidates = {state.camera: state.proposal if action == "accept" else state.in_force for state in states}
     named = {camera: change for camera, change in candidates.items() if change and change.name == name}

@@ -5,7 +5,7 @@ from appliance.common.errors import UserError
 from appliance.config import Config
 from appliance.link import updates
 from appliance.protocol.messages import Ruling, Withdrawal
-from appliance.store import outbox
+from appliance.store import cameras, outbox
 from appliance.store.database import Store
 
 
@@ -16,7 +16,7 @@ def obey(store: Store, config: Config, order: Ruling | Withdrawal) -> None:
             if isinstance(order, Withdrawal):
                 updates.withdraw(store, config, order.bundle)
             else:
-                bundle = updates.version_in_use(store, config)
+                bundle = cameras.bundle_in_use(store)
                 decisions.rule(store, order.action, order.camera, bundle, order.calibration, "hub")
         except UserError as error:
             refused = str(error)

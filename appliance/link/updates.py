@@ -39,10 +39,6 @@ def _version(store: Store, config: Config, serial: str | None) -> str | None:
         return None
 
 
-def version_in_use(store: Store, config: Config) -> str:
-    return _version(store, config, store.get("bundle")) or _manifest(config.bundle).version
-
-
 def terms(store: Store, config: Config) -> Updates:
     configured = _manifest(config.bundle)
     serial = max(store.get("highest_serial") or 0, configured.serial)

@@ -12,7 +12,7 @@ class Step(BaseModel):
     change: Change
 
 
-class Undoing(BaseModel):
+class Undoing(BaseModel, frozen=True):
     at: float  # steady clock
     cleared_fewer: bool
 
@@ -43,6 +43,11 @@ class Record(BaseModel):
             in_force=self.steps[-1].change if self.steps else None,
             proposal=self.proposal.change if self.proposal else None,
         )
+
+
+def bundle_in_use(store: Store) -> str:
+    """By the daemon's last note: an installed bundle that does not load is not in use."""
+    return str(store.value("SELECT json_extract(value, '$.bundle') FROM meta WHERE key = 'status'") or "")
 
 
 def get(store: Store, camera: str, bundle: str) -> Record:
