@@ -34,9 +34,14 @@ class Chair:
         return not seat.in_doubt and moment - seat.active <= self._patience
 
 
+def _is_poor(capture: Capture) -> bool:
+    review = capture.review
+    return bool(review.retake or review.grade is None) if review else capture.verdict.outcome == Outcome.RETAKE
+
+
 def belongs(new: Assessment, earlier: list[Capture]) -> bool:
     """Whether a photograph is one that the visit still expects. Any other may be the next patient's."""
-    good = [one for one in earlier if one.verdict.outcome != Outcome.RETAKE and not one.verdict.twin_of]
+    good = [one for one in earlier if not (_is_poor(one) or one.verdict.twin_of)]
     taken = {(one.eye, one.verdict.view == View.DISC) for one in good if not one.eye_conflict}
     disc = new.view == View.DISC
     if (new.eye, disc) in taken:

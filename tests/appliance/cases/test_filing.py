@@ -41,6 +41,14 @@ def test_a_forgotten_change_of_patient_merges_nobody(desk, before, after):
     assert {desk.capture(stray).question for stray in strays} == {"same_patient"}
 
 
+def test_the_photograph_that_a_doctor_asked_for_joins_without_a_question(desk):
+    desk.seat(7)
+    desk.shoot("a.jpg", looks="left")
+    desk.grade(desk.shoot("b.jpg", "disputed", looks="right"), None, retake=True)
+    desk.shoot("c.jpg", looks="right")
+    assert (desk.visit(7).outcome, desk.waiting()) == ("routine", [])
+
+
 def test_two_views_of_each_eye_are_one_patient(desk):
     desk.seat(7)
     for n, (eye, disc) in enumerate([("left", False), ("left", True), ("right", False), ("right", True)]):
