@@ -61,11 +61,11 @@ def listening(port):
     return False
 
 
-def until(condition, patience=PATIENCE):
+def until(condition, patience=PATIENCE, every=0.05):
     deadline = time.monotonic() + patience
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never came true"
-        time.sleep(0.05)
+        time.sleep(every)
     return result
 
 
@@ -203,6 +203,25 @@ class Appliance(Process):
         with closing(sqlite3.connect(self.state / "fundusbox.db", timeout=30)) as database:
             return database.execute(sql).fetchall()
 
+    def copy_state(self, to):
+        """As a snapshot of the disk does, while the daemon runs."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
+        shutil.copytree(self.state, to)
+        self.process.send_signal(signal.SIGCONT)
+
+    def put_back(self, copy):
+        self.kill()
+        shutil.rmtree(self.state)
+        shutil.copytree(copy, self.state)
+        return self
+
+    def restore(self, backup):
+        self.kill()
+        shutil.rmtree(self.state)
+        self.command("restore", backup)
+        return self
+
     def verdicts(self):
         return [
             json.loads(body) | {"file": file}
@@ -257,6 +276,19 @@ class Hub(Process):
 
     def command(self, *arguments, expect=0):
         return run("fundusbox-hub", *arguments, "--config", self.config, expect=expect)
+
+    def restore(self, backup):
+        """Onto an empty disk."""
+        self.kill()
+        self.database.engine.dispose()
+        shutil.rmtree(self.database.folder)
+        self.command("restore", backup)
+        self.open()
+        self.reload_broker()
+        return self
+
+    def run(self, sql):
+        self.database.run(text(sql))
 
     def reload_broker(self):
         if self.broker:

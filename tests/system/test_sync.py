@@ -1,7 +1,6 @@
 """Flagged images on a bad line, and what may never cross it."""
 
 import io
-import shutil
 
 import cv2
 import numpy as np
@@ -40,20 +39,30 @@ def test_an_upload_cut_midway_resumes(rig, hub, disputed):
     assert len(line.sent) < box.verdicts()[0]["sent"]["image_bytes"] + 150_000
 
 
-def test_one_failing_image_does_not_block_the_rest_and_sync_does_it_now(rig, hub):
+def test_a_damaged_copy_is_made_again_and_one_that_cannot_be_blocks_nothing(rig, hub):
     line = Line(rig, hub.mqtt_port)
     line.cut()
     box = hub.appliance(mqtt_port=line.port, hub={"send": "everything"})
-    for number in range(3):
+    for number in range(5):
         (box.camera / f"{number}.jpg").write_bytes(photograph(number))
-    damaged = box.state / f"spool/{box.start().wait_for(3)[0]['id']}.jpg"
+    verdicts = box.start().wait_for(5)
     box.stop()
-    sound, line.up = damaged.read_bytes(), True
-    damaged.write_bytes(sound[::-1])
-    assert "1 images and 0 messages still wait" in box.command("sync", expect=1).stderr
-    assert hub.count("cases WHERE has_image") == 2
-    damaged.write_bytes(sound)
+    short, missing, reversed_, small, lost = (box.state / f"spool/{one['id']}.jpg" for one in verdicts)
+    sound, line.up = lost.read_bytes(), True
+    short.write_bytes(short.read_bytes()[:5000])
+    reversed_.write_bytes(reversed_.read_bytes()[::-1])
+    for path in (missing, small, lost, box.state / "pictures" / lost.name):
+        path.unlink()
+    for one in verdicts[3:]:
+        (box.camera / one["file"]).unlink()
+    assert "the camera's file is gone" in box.command("sync", expect=1).stderr
+    assert hub.count("cases WHERE has_image") == 3
+    box.start()
+    until(lambda: hub.count("cases WHERE has_image") == 4 and "transfer_refused" in box.status()["alarms"])
+    box.stop()
+    lost.write_bytes(sound)
     assert "Nothing is waiting" in box.command("sync").stdout
+    assert images_match(hub, box)
 
 
 def test_a_hub_restored_from_an_older_backup_catches_up_with_images(rig, hub):
@@ -63,10 +72,7 @@ def test_a_hub_restored_from_an_older_backup_catches_up_with_images(rig, hub):
         until(lambda number=number: hub.count("cases WHERE has_image") == number)
         if number == 1:
             hub.command("backup", rig.folder / "old.zip")
-    hub.kill()
-    shutil.rmtree(hub.database.folder)
-    hub.command("restore", rig.folder / "old.zip")
-    hub.open()
+    hub.restore(rig.folder / "old.zip")
     assert hub.count("verdicts") == 1
     hub.start()
     until(lambda: hub.count("verdicts") == 3 and images_match(hub, box))
