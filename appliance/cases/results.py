@@ -160,7 +160,7 @@ class Results:
             worse = detached or (changed and summary.urgent)
             arose = clock.today() if changed or worse else clock.day_of(record.changed_at or 0)
             earlier = step or (before.referral if before else None)
-            referral = referrals.referral(summary, earlier, record.told == result, worse, arose, rules)
+            referral = referrals.referral(summary, earlier, record.told == result, worse, arose, rules, eased=changed)
         times = [shot.verdict.captured_at for shot in summary.shots if shot.verdict.captured_at]
         return Visit(
             id=record.id,

@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, OnErrorOmit, StringConstraints
 
 from appliance.protocol import codes
 from appliance.protocol.cameras import CalibrationName, CameraName, CameraState, Updates
@@ -223,7 +223,7 @@ class Status(Message):
     refer_at: codes.Threshold = Field(None, description="Null from 0.1.0")
     bundle: Text | None = None
     updates: Updates | None = Field(None, description="Null from 0.1.0")
-    cameras: list[CameraState] = Field([], max_length=20, description="Each camera's calibration")
+    cameras: list[OnErrorOmit[CameraState]] = Field([], max_length=20, description="Each camera's calibration")
     alarms: dict[Text, Text] = Field({}, description="A code, and what to do about it")
 
 

@@ -45,17 +45,20 @@ def erase(store: Store, patient: str) -> int | None:
 
 
 def obey(store: Store, order: Erase) -> bool:
-    """False if the record was never here. A photograph that has since been moved to another patient stays theirs."""
-    nobodys = [
-        one
-        for one in order.ids
-        if not store.value("SELECT patient FROM captures WHERE id = ?", one) or not order.patient
-    ]
-    held = [one for one in nobodys if store.value("SELECT 1 FROM captures WHERE id = ?", one)]
-    for one in set(nobodys) - set(held):
-        store.run("DELETE FROM reviews WHERE verdict = ?", one)  # a grade that came for what a restore had lost
-    was_here = any(store.value("SELECT 1 FROM erased WHERE id = ?", one) for one in order.ids)
-    return _erase(store, order.patient, held) is not None or was_here or not order.ids
+    """False if the record was never here."""
+    listed = json.dumps(order.ids)
+    held = store.run("SELECT id, patient FROM captures WHERE id IN (SELECT value FROM json_each(?))", listed)
+    owners = {row["id"]: row["patient"] for row in held}
+    for lost in set(order.ids) - owners.keys():  # a grade may have come for what a restore had lost
+        store.run("DELETE FROM reviews WHERE verdict = ?", lost)
+    was_here = store.value("SELECT 1 FROM erased WHERE id IN (SELECT value FROM json_each(?))", listed)
+    # A patient's photograph that has since been moved to another patient stays.
+    photographs = [one for one, owner in owners.items() if not (order.patient and owner)]
+    count = _erase(store, order.patient, photographs)
+    for patient in filter(None, {owners[one] for one in photographs}):
+        if not store.value("SELECT 1 FROM captures WHERE patient = ?", patient):
+            erase(store, patient)
+    return bool(count is not None or was_here or not order.ids)
 
 
 def _erase(store: Store, patient: str | None, photographs: Collection[str]) -> int | None:

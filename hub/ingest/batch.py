@@ -85,7 +85,7 @@ def _store(database: Database, connection: Connection, reading: Reading) -> bool
     touched |= visits.store(connection, current)
     obeyed = [acks.store(connection, ack) for ack in of[Ack]]
     for one in of[Visit] + of[Verdict]:
-        if (one.device, one.id) in erased and not getattr(one, "visit", None):  # its clinic still has it
+        if (one.device, one.id) in erased:  # its clinic still has it, as after a restore
             erasure.order(connection, one.device, one.patient if isinstance(one, Visit) else None, [one.id])
     settling.settle_visits(connection, touched)
     return bool(erasing) or Erase.kind in obeyed

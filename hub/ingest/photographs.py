@@ -81,6 +81,8 @@ def _screened_again(connection: Connection, row: Any, verdict: Verdict) -> bool:
     """A restored appliance screens again what it has forgotten, and may file it otherwise. Its word holds."""
     if row.device != verdict.device or (before := Verdict.model_validate_json(row.body)).stream == verdict.stream:
         return False
+    if row.visit and not verdict.visit:  # the clinic has forgotten whose it is; a `filing` follows if it finds out
+        return False
     verdict = verdict if verdict.sent else verdict.model_copy(update={"sent": before.sent})
     if not row.withdrawn and verdict.model_dump(exclude=_INCIDENTAL) == before.model_dump(exclude=_INCIDENTAL):
         return False

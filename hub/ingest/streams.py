@@ -14,7 +14,8 @@ from hub import tables as t
 from hub.database import among, put
 
 _MOST_AHEAD = 20_000  # past this, messages are still stored, and counted when they come again
-_LAST_WORDS = 60  # seconds for which a stream's messages may still arrive after the next has begun
+_GONE_AFTER = 30  # seconds; two machines with one name push each other off the broker more often than this
+_EMPTY: dict[str, Any] = {"stored": 0, "ahead": [], "links": 0}
 
 Arrived = dict[tuple[str, str], dict[int, int]]  # by device and stream: each seq's link. A status has seq 0
 
@@ -27,22 +28,29 @@ def advance(connection: Connection, arrived: Arrived) -> list[tuple[str, Receipt
     # An appliance that was put back from a backup has forgotten the orders that came since.
     for device in {device for device, _ in arrived.keys() - known.keys()} & {device for device, _ in known}:
         orders.repeat_all(connection, device)
+    epoch, receipts = connection.scalar(select(t.meta.c.value).where(t.meta.c.key == "epoch")), []
     for (device, stream), links in arrived.items():
-        new = {"device": device, "stream": stream, "stored": 0, "ahead": [], "links": 0, "began": now}
-        row = known.setdefault((device, stream), new)
+        row = known.setdefault(
+            (device, stream), {"device": device, "stream": stream, "began": now, "redone": 0} | _EMPTY
+        )
+        rival = max((other["heard"] for other in known.values() if _is_rival(other, row)), default=0)
+        if row["redone"] < rival < now - _GONE_AFTER:  # it may have overwritten results with its own, older ones
+            row |= _EMPTY | {"redone": now}
         row |= _counted(row, links) | {"heard": now}
-    rows = [known[key] for key in arrived]
-    put(connection, t.streams, rows)
-    if not (epoch := connection.scalar(select(t.meta.c.value).where(t.meta.c.key == "epoch"))):
-        return []  # a hub that has never run has nobody to tell
-    receipts = []
-    for row in rows:
-        others = (other for other in known.values() if other["device"] == row["device"] and other is not row)
-        shared = any(other["heard"] > max(row["began"] + _LAST_WORDS, now - DAY) for other in others)
-        whole = None if row["ahead"] else row["links"]
-        receipt = Receipt(stream=row["stream"], stored=row["stored"], epoch=epoch, links=whole, shared=shared)
-        receipts.append((row["device"], receipt))
+        if epoch:  # a hub that has never run has nobody to tell
+            whole, shared = None if row["ahead"] else row["links"], rival > now - DAY
+            receipts.append(
+                (device, Receipt(stream=stream, stored=row["stored"], epoch=epoch, links=whole, shared=shared))
+            )
+    put(connection, t.streams, [known[key] for key in arrived])
     return receipts
+
+
+def _is_rival(other: dict[str, Any], row: dict[str, Any]) -> bool:
+    """Whether it is another machine's, under the same name. One machine's streams follow each other."""
+    if other is row or other["device"] != row["device"]:
+        return False
+    return bool(other["began"] > row["began"] or other["heard"] > row["began"] + _GONE_AFTER)
 
 
 def _counted(row: dict[str, Any], links: dict[int, int]) -> dict[str, Any]:

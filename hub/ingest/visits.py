@@ -1,5 +1,6 @@
 """Stores visits, each once, however often its appliance has been restored, copied or renamed."""
 
+import json
 import time
 from typing import Any
 
@@ -44,10 +45,9 @@ def store(connection: Connection, visits: list[Visit]) -> set[VisitKey]:
     if not visits:
         return set()
     columns, now = t.visits.c, time.time()
-    query = select(columns.device, columns.id, columns.stream, columns.revision).where(
-        among(columns.device, {visit.device for visit in visits}), among(columns.id, {visit.id for visit in visits})
-    )
-    latest: dict[Any, Any] = {(row.device, row.id): row for row in connection.execute(query)}
+    query = select(t.visits).where(among(columns.patient, {visit.patient for visit in visits}))
+    held = connection.execute(query).all()
+    latest: dict[Any, Any] = {(row.device, row.id): row for row in held}
     for visit in visits:
         before = latest.get((visit.device, visit.id))
         if not before or visit.stream != before.stream or visit.revision > before.revision:
@@ -59,6 +59,12 @@ def store(connection: Connection, visits: list[Visit]) -> set[VisitKey]:
         for visit in newer.values()
     ]
     put(connection, t.visits, rows, keep=["received"])
+    streams = {(visit.device, visit.patient): visit.stream for visit in newer.values()}
+    listed = {(visit.device, verdict) for visit in newer.values() for verdict in visit.verdicts}
+    for row in held:
+        key, stream = (row.device, row.id), streams.get((row.device, row.patient), row.stream)
+        if stream != row.stream and any((row.device, one) in listed for one in json.loads(row.body)["verdicts"]):
+            drop_if_superseded(connection, key, stream)
     return set(newer)
 
 

@@ -21,8 +21,9 @@ def _required(kind: Any, *names: str) -> list[sa.Column[Any]]:
 def upgrade() -> None:
     op.add_column("orders", sa.Column("stood_in", sa.Boolean, nullable=False, server_default=sa.false()))
     op.add_column("orders", sa.Column("answered_by", sa.Text, nullable=False, server_default=""))
-    for name, number in (("links", sa.BigInteger), ("began", sa.Double), ("heard", sa.Double)):
-        op.add_column("streams", sa.Column(name, number, nullable=False, server_default="0"))
+    op.add_column("streams", sa.Column("links", sa.BigInteger, nullable=False, server_default="0"))
+    for name in ("began", "heard", "redone"):
+        op.add_column("streams", sa.Column(name, sa.Double, nullable=False, server_default="0"))
     op.create_index("visits_by_id", "visits", ["id"])
     stood_in = sa.text("stood_in")
     op.create_index("orders_stood_in", "orders", ["device"], sqlite_where=stood_in, postgresql_where=stood_in)
