@@ -10,9 +10,10 @@ from contextlib import suppress
 import httpx
 import pytest
 
+from appliance.common.times import DAY
 from deploy.synthetic import jpeg
 from tests.support.pictures import dicom, photograph
-from tests.support.processes import ROOT, Appliance, Subscriber, free_port, listening, run, until
+from tests.support.processes import ROOT, Appliance, Hub, Subscriber, free_port, listening, run, until
 
 
 @pytest.fixture
@@ -69,6 +70,17 @@ def test_a_clock_that_boots_in_1970_and_jumps_purges_and_reorders_nothing(box, s
         box.stop()
     assert [verdict["seq"] for verdict in subscriber.of("verdict")] == [1, 2, 3]
     assert len(list((box.state / "spool").iterdir())) == 3
+
+
+def test_three_days_off_count_when_the_clock_is_corrected_after_boot(rig, disputed):
+    box = Hub(rig).appliance(review={"days": 2})  # its hub never answers
+    (box.camera / "a.jpg").write_bytes(jpeg(disputed))
+    box.start().wait_for(1)
+    box.stop()
+    box.start(faults=True)
+    assert box.query("SELECT next_look IS NULL FROM captures") == [(0,)]
+    (box.folder / "clock").write_text(str(3 * DAY))
+    until(lambda: box.query("SELECT next_look IS NULL FROM captures") == [(1,)])  # its deadline has passed
 
 
 def test_a_file_that_crashes_the_decoder_is_set_aside(box):
