@@ -38,8 +38,10 @@ def gather(config: Path) -> Setup:
         if (path := _located(config, table[key])).is_dir():
             setup |= {f"{name}/{file.name}": file.read_bytes() for file in path.iterdir() if file.is_file()}
             setup[f"{name}/"] = b""
-        else:
+        elif os.access(path, os.R_OK):
             setup[name] = path.read_bytes()
+        else:
+            print(f"{path} is left out, since only root may read it.", file=sys.stderr)
     return setup
 
 
@@ -50,7 +52,7 @@ def put_back(setup: Setup, config: Path) -> list[Path]:
     home, document = _located(config, "."), tomlkit.parse(setup[_CONFIG].decode("utf-8-sig"))
     files: dict[Path, bytes] = {}
     for name, table, key in _paths(document):
-        if (path := _located(config, table[key])).exists():
+        if (path := _located(config, table[key])).exists() or not setup.keys() & {name, f"{name}/"}:
             continue
         if not path.is_relative_to(home):
             table[key] = str((moved := _located(config, Path(name).name)).name)

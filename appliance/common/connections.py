@@ -1,5 +1,6 @@
 """Limits on a web server's connections, kept at its sockets so that they also hold during a TLS handshake."""
 
+import gc
 import socket
 import threading
 import time
@@ -51,7 +52,7 @@ class LimitedListener(socket.socket):
         super().__init__(fileno=socket.create_server((host, port), family=family).detach())
         self.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._connections: list[_Connection] = []
-        self._lock = threading.Lock()
+        self._lock, self._accepted = threading.Lock(), 0
 
     def accept(self) -> tuple[socket.socket, Any]:
         with self._lock:
@@ -65,6 +66,9 @@ class LimitedListener(socket.socket):
             connection = _Connection(fileno=plain.detach())
             connection.host, connection.active_at = address[0], time.monotonic()
             self._connections.append(connection)
+            self._accepted += 1
+            if self._accepted % MOST_CONNECTIONS == 0:
+                gc.collect()  # each failed TLS handshake leaves 256 KB in a cycle, which Python is slow to look for
             return connection, address
 
     def end_silent(self) -> None:
