@@ -1,6 +1,5 @@
 """A camera's calibration from a labelled folder, by the same code as on the appliance."""
 
-from collections import Counter
 from functools import cache
 from pathlib import Path
 
@@ -9,11 +8,12 @@ from appliance.capture.names import Identity
 from appliance.capture.opening import open_retina
 from appliance.capture.picture import BadFile
 from appliance.common.errors import UserError
+from appliance.protocol.cameras import Change
 from appliance.screener import Screener
 from appliance.screening import tuning
 from appliance.screening.camera import Camera, camera_name
 from appliance.screening.dust import Dust, Shade, Speck
-from appliance.screening.tuning import Aims, Forecast, Grade, Proposal, Reading
+from appliance.screening.tuning import Aims, Grade, Proposal, Reading
 from export.evaluation import screener_for
 from export.extraction import Workers
 from export.papers.tables import table
@@ -72,8 +72,6 @@ def calibrate(bundle: str, cases: list[Labelled], aims: Aims, workers: Workers) 
 
 
 def before_and_after(proposal: Proposal) -> str:
-    rows = [
-        [str(field.title), *(f"{getattr(side, name):.1%}" for side in (proposal.before, proposal.after))]
-        for name, field in Forecast.model_fields.items()
-    ]
-    return table(f"From {proposal.calibration.grades} grades", ["", "Before", "After"], rows)
+    own = proposal.calibration
+    rows = Change(name=own.name, grades=own.grades, before=proposal.before, after=proposal.after).rows()
+    return table(f"From {own.grades} grades", ["", "Before", "After"], [list(row) for row in rows])

@@ -60,7 +60,7 @@ def weigh(record: Record, fit: Proposal, grades: Sequence[Grade], since_undoing:
     record.proposal, record.note = None, next((note for holds, note in notes if holds), None)
     if record.note:
         return
-    change = Change(name=fit.calibration.name, grades=len(grades), **fit.model_dump(include={"before", "after"}))
+    change = Change(name=fit.calibration.name, grades=len(grades), before=fit.before, after=fit.after)
     step = Step(calibration=fit.calibration, change=change)
     if fewer:
         record.apply(step, "automatic")
@@ -71,7 +71,7 @@ def weigh(record: Record, fit: Proposal, grades: Sequence[Grade], since_undoing:
 def take_back_if_refuted(record: Record, grades: Sequence[Grade], aims: Aims, now: float) -> None:
     """What a manager accepted holds only while the grades would still allow it."""
     last = record.steps[-1] if record.steps else None
-    if last and last.change.origin in ("hub", "clinic") and tuning._objection(grades, last.calibration.cutoffs, aims):
+    if last and last.change.origin in ("hub", "clinic") and tuning.objection(grades, last.calibration.cutoffs, aims):
         _undo(record, now)
 
 

@@ -22,7 +22,9 @@ class Calibration(Section):
     cutoffs: Cutoffs
     grades: int = Field(description="How many it rests on")
     camera: str | None = Field(None, description="The frame's size, such as 3872x2592; null for any camera")
-    dust: list[tuple[_Place, _Place, NonNegativeInt]] = Field([], description="The camera's specks, as `Dust.specks` gives them")
+    dust: list[tuple[_Place, _Place, NonNegativeInt]] = Field(
+        [], description="The camera's specks, as `Dust.specks` gives them"
+    )
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -36,11 +38,11 @@ class Calibration(Section):
         return hashlib.sha256(self.model_dump_json(exclude={"dust"}).encode()).hexdigest()[:8]
 
 
-def read_calibration(path: Path, bundle_version: str) -> Calibration:
+def read_calibration(path: Path, bundle_version: str | None = None) -> Calibration:
     try:
         calibration = Calibration.model_validate_json(path.read_bytes())
     except ValidationError as error:
         raise UserError(f"{path} is not a calibration: {first_problem(error)}") from error
-    if calibration.bundle != bundle_version:
+    if bundle_version not in (None, calibration.bundle):
         raise UserError(f"{path} was fitted to bundle {calibration.bundle}, not {bundle_version}; calibrate again")
     return calibration

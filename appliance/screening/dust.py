@@ -28,7 +28,7 @@ _SAME_EYE = 0.35  # correlation between the vessels of two photographs
 _RECENT = 40
 _GONE = 0.3  # of their usual depth, under which the specks are taken to have been wiped off
 _DEEP = 0.05  # enough to pass for a lesion
-_DIRTY = 8  # such specks
+_DIRTY = 3  # such specks
 
 Speck = tuple[int, int, int]  # row and column on the grid, and depth in thousandths
 

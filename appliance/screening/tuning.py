@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from appliance.common.arrays import Bools, Floats
+from appliance.protocol.cameras import Forecast
 from appliance.protocol.manifest import Manifest, Section
 from appliance.screening.calibration import Calibration
 from appliance.screening.cutoffs import Cutoffs, Standing
@@ -46,16 +47,6 @@ class Grade(NamedTuple):
     reading: Reading
     referable: bool
     chance: float = 1.0  # that the photograph was sent
-
-
-class Forecast(Section):
-    """Shares of the stream; the misses are shares of its referable eyes."""
-
-    routine: float = Field(title="Routine")
-    review: float = Field(title="Sent to the doctor")
-    refer: float = Field(title="Referred")
-    missed: float = Field(title="Referable eyes called routine")
-    missed_at_most: float = Field(title="The same, at worst (90% confidence)")
 
 
 class Proposal(Section):
@@ -150,11 +141,11 @@ def propose(
         ),
         before=forecast(now.cutoffs if now else shipped),
         after=forecast(cutoffs),
-        objection=_objection(grades, cutoffs, aims),
+        objection=objection(grades, cutoffs, aims),
     )
 
 
-def _objection(grades: Sequence[Grade], cutoffs: Cutoffs, aims: Aims) -> str | None:
+def objection(grades: Sequence[Grade], cutoffs: Cutoffs, aims: Aims) -> str | None:
     bound, ill = _BOUND * aims.missed_share, [grade for grade in grades if grade.referable]
     if not has_enough(grades, _FEWEST):
         return (
