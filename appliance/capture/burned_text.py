@@ -10,10 +10,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from appliance.capture.labels import Box, label_boxes
 from appliance.common.arrays import Image
 from appliance.detectors.field import Field
 
-Box = tuple[float, float, float, float]  # left, top, right, bottom
 _WIDEST = 2000  # pixels across the retina at which to look
 _LEVELS = (40, 70, 110)  # differences from the background; a higher one parts text from a vessel that it crosses
 _GAPS = (0.006, 0.016, 0.04)  # between letters, as shares of the diameter, for small, middling and large text
@@ -39,19 +39,20 @@ def text_boxes(rgb: Image, field: Field) -> list[Box]:
             cv2.resize(rgb, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA),
             field.scaled(1 / shrink),
         )
-    ink = _contrast(rgb, field)
-    boxes = list(_lines_in_bands(ink, field.diameter))
+    inside = field.mask(len(rgb), rgb.shape[1], 0.015)
+    ink = _contrast(rgb, field.diameter) & inside
+    boxes = [*label_boxes(rgb, inside, field.diameter), *_lines_in_bands(ink, field.diameter)]
     boxes += [(b, a, d, c) for a, b, c, d in _lines_in_bands(cv2.transpose(ink), field.diameter)]
     return [(a * shrink, b * shrink, c * shrink, d * shrink) for a, b, c, d in boxes]
 
 
-def _contrast(rgb: Image, field: Field) -> Image:
-    """How far each pixel of the field is from the retina around it, in the channel where it is farthest."""
+def _contrast(rgb: Image, diameter: float) -> Image:
+    """How far each pixel is from the retina around it, in the channel where it is farthest."""
     height, width = rgb.shape[:2]
-    size = (max(1, round(width * 160 / field.diameter)), max(1, round(height * 160 / field.diameter)))
+    size = (max(1, round(width * 160 / diameter)), max(1, round(height * 160 / diameter)))
     background = cv2.resize(cv2.medianBlur(cv2.resize(rgb, size, interpolation=cv2.INTER_NEAREST), 15), (width, height))
     red, green, blue = cv2.split(cv2.absdiff(rgb, background, background))
-    return cv2.bitwise_and(cv2.max(cv2.max(red, green), blue), field.mask(height, width, 0.015))
+    return cv2.max(cv2.max(red, green), blue)
 
 
 def _lines_in_bands(ink: Image, diameter: float) -> Iterator[Box]:

@@ -79,6 +79,22 @@ def test_text_over_the_retina_is_blanked_and_exudates_are_not(ink, size, turns):
     assert np.abs(copy[200:700, 200:700].astype(int) - ROUND[200:700, 200:700]).max() < 40
 
 
+@pytest.mark.parametrize("paper", [(255, 255, 255), (0, 0, 0), (0, 0, 150)])
+@pytest.mark.parametrize(("corner", "turns"), [((260, 120), 0), ((260, 120), 1), ((0, 0), 0)])
+def test_a_label_pasted_over_the_retina_is_blanked(paper, corner, turns):
+    rgb = cv2.rectangle(ROUND.copy(), corner, (520, 162), paper, cv2.FILLED)
+    cv2.putText(rgb, "Rao, P. 000123", (270, 150), 0, 0.9, (255 * (sum(paper) < 300),) * 3, 2)
+    copy = np.rot90(uploaded(np.rot90(rgb, turns)), -turns)
+    assert copy[120:162, 260:520].max() < 40
+    assert np.abs(copy[200:700, 200:700].astype(int) - ROUND[200:700, 200:700]).max() < 40
+
+
+def test_a_cross_hair_hides_nothing():
+    rgb = ROUND.copy()
+    rgb[449:451, 100:800] = rgb[100:800, 449:451] = 255
+    assert uploaded(rgb)[200:700, 200:700].max(axis=2).min() > 40
+
+
 def test_no_real_exudate_is_blanked(data):
     for mask in sorted((data / "idrid-lesions/masks/EX").iterdir())[::8]:
         content = next((data / "idrid-lesions/images").glob(f"{mask.stem}.*")).read_bytes()
