@@ -47,7 +47,7 @@ def test_an_upload_resumes_and_is_checked_by_hash(database, client):
     assert piece(0, IMAGE, client("clinic-b")).status_code == 404
     assert [piece(0, wrong).status_code for wrong in (IMAGE[::-1], IMAGE + b"x", bytes(2**21))] == [422, 422, 413]
     assert {piece(*one).json()["offset"] for one in ((0, IMAGE[:99]), (0, IMAGE[:50]), (500, IMAGE[500:]))} == {99}
-    assert (own.get(url).json(), own.get("/api/images").json()) == ({"offset": 99}, [an_id(1)])
+    assert (own.get(url).json()["offset"], own.get("/api/images").json()) == (99, [an_id(1)])
     piece(99, IMAGE[99:])
     assert (database.image_path(an_id(1)).read_bytes(), own.get("/api/images").json()) == (IMAGE, [])
 

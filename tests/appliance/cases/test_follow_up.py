@@ -164,3 +164,10 @@ def test_a_note_follows_its_photograph_to_a_patient_who_was_already_told(desk):
     desk.grade(stray := desk.shoot("IMG.jpg", looks="left"), 0, note="Large cup")
     desk.clinic.files.move(stray.id, desk.patient(7), None, "assigned")
     assert desk.to_do() == [("7", "news")]
+
+
+def test_a_referral_that_is_urgent_no_longer_gets_the_ordinary_time(desk):
+    left, right = desk.shoot("7_left.jpg", "disputed", urgent=True), desk.shoot("7_right.jpg")
+    desk.grade(right, 0, findings=["glaucoma_suspect"])  # one save arrives as a review for each eye
+    desk.grade(left, 0)
+    assert (desk.visit(7).referral.due - desk.store.clock.today()).days == desk.config.follow_up.referral_days
