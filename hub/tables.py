@@ -77,7 +77,7 @@ appliances = Table(
     Column("last_seen", Double),
 )
 # Every message up to `stored` is here, and so are those listed in `ahead`.
-# `links` is the XOR of all their links. `redone` is when it was last asked for again from its start.
+# `links` is the XOR of all their links.
 streams = Table(
     "streams",
     metadata,
@@ -86,7 +86,7 @@ streams = Table(
     *required(BigInteger, "stored"),
     *required(JSON, "ahead"),
     Column("links", BigInteger, nullable=False, server_default="0"),
-    *(Column(name, Double, nullable=False, server_default="0") for name in ("began", "heard", "redone")),
+    *(Column(name, Double, nullable=False, server_default="0") for name in ("began", "heard")),
 )
 # One photograph, as it is now filed. `outcome` is the model's word, and `result` the last one: a doctor's, if any.
 verdicts = Table(

@@ -14,9 +14,8 @@ from pydantic import ValidationError
 from appliance.cases.results import Results
 from appliance.common.errors import first_problem
 from appliance.common.mqtt import Acknowledged, Connection, Events, Received, connect
-from appliance.common.times import DAY
 from appliance.health import Health
-from appliance.link import rulings
+from appliance.link import copies, rulings
 from appliance.link.resending import Resender
 from appliance.link.sync import describe
 from appliance.protocol.messages import (
@@ -41,11 +40,6 @@ _HUB_SILENT = 100
 _ACK_TIMEOUT = 120
 _SET_ASIDE = 60  # a message that the broker will not take waits this long, while the rest go out
 _STRIKES = 3
-_PUT_BACK = (
-    "The state folder was put back from an older copy, or is a copy of another machine's. Doctors' grades come again "
-    "by themselves; what the operator recorded since the copy does not."
-)
-_NAME_SHARED = "Two machines are using this appliance's name. Enrol one of them under a name of its own."
 
 
 class Publisher:
@@ -190,15 +184,11 @@ class Publisher:
         store, last_seq = self._store, outbox.last_seq(self._store)
         if receipt.stream != store.get("stream"):
             return
-        if not outbox.is_own_past(store, receipt):  # this disk was put back from a copy, or is one
-            with store.transaction():
-                outbox.start_new_stream(store)
-                store.set("put_back_at", store.clock.now())
+        if copies.notice(store, receipt):
             self._announced, self._resender = (None, 0), Resender()
             return
-        put_back = store.get("put_back_at")
-        self._health.alarm("put_back", _PUT_BACK if put_back and store.clock.now() - put_back < 3 * DAY else None)
-        self._health.alarm("name_shared", _NAME_SHARED if receipt.shared else None)
+        for code, text in copies.alarms(store).items():
+            self._health.alarm(code, text)
         news = (receipt.epoch, receipt.stored) != (store.get("epoch"), store.get("stored"))
         if news:
             store.set_all(epoch=receipt.epoch, stored=receipt.stored)

@@ -235,7 +235,10 @@ class Receipt(Message):
     stored: Count
     epoch: Id = Field(description="Changes when a hub starts; the appliance then asks which images it lacks")
     links: Link | None = Field(None, description="The XOR of those messages' `link`; null while the hub has a gap")
-    shared: bool = Field(False, description="Another machine is using this appliance's name")
+    shared: bool = Field(False, description="Another machine has used this appliance's name")
+    start_again: bool = Field(
+        False, description="That one is off now, and may have overwritten results with older ones"
+    )
 
 
 class Order(Message):

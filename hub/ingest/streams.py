@@ -1,21 +1,20 @@
 """How far each appliance's numbered messages have come, and the receipts that say so."""
 
 import time
+from collections import defaultdict
 from functools import reduce
 from operator import xor
 from typing import Any
 
 from sqlalchemy import Connection, select
 
-from appliance.common.times import DAY
 from appliance.protocol.messages import Receipt
 from hub import orders
 from hub import tables as t
 from hub.database import among, put
 
 _MOST_AHEAD = 20_000  # past this, messages are still stored, and counted when they come again
-_GONE_AFTER = 30  # seconds; two machines with one name push each other off the broker more often than this
-_EMPTY: dict[str, Any] = {"stored": 0, "ahead": [], "links": 0}
+_GONE_AFTER = 35  # seconds; a machine that is on sends its status more often than this
 
 Arrived = dict[tuple[str, str], dict[int, int]]  # by device and stream: each seq's link. A status has seq 0
 
@@ -28,29 +27,35 @@ def advance(connection: Connection, arrived: Arrived) -> list[tuple[str, Receipt
     # An appliance that was put back from a backup has forgotten the orders that came since.
     for device in {device for device, _ in arrived.keys() - known.keys()} & {device for device, _ in known}:
         orders.repeat_all(connection, device)
-    epoch, receipts = connection.scalar(select(t.meta.c.value).where(t.meta.c.key == "epoch")), []
     for (device, stream), links in arrived.items():
-        row = known.setdefault(
-            (device, stream), {"device": device, "stream": stream, "began": now, "redone": 0} | _EMPTY
-        )
-        rival = max((other["heard"] for other in known.values() if _is_rival(other, row)), default=0)
-        if row["redone"] < rival < now - _GONE_AFTER:  # it may have overwritten results with its own, older ones
-            row |= _EMPTY | {"redone": now}
+        new = {"device": device, "stream": stream, "stored": 0, "ahead": [], "links": 0, "began": now}
+        row = known.setdefault((device, stream), new)
         row |= _counted(row, links) | {"heard": now}
-        if epoch:  # a hub that has never run has nobody to tell
-            whole, shared = None if row["ahead"] else row["links"], rival > now - DAY
-            receipts.append(
-                (device, Receipt(stream=stream, stored=row["stored"], epoch=epoch, links=whole, shared=shared))
-            )
-    put(connection, t.streams, [known[key] for key in arrived])
-    return receipts
+    put(connection, t.streams, rows := [known[key] for key in arrived])
+    if not (epoch := connection.scalar(select(t.meta.c.value).where(t.meta.c.key == "epoch"))):
+        return []  # a hub that has never run has nobody to tell
+    by_device = defaultdict(list)
+    for row in known.values():
+        by_device[row["device"]].append(row)
+    return [(row["device"], _receipt(row, by_device[row["device"]], epoch)) for row in rows]
+
+
+def _receipt(row: dict[str, Any], of_its_name: list[dict[str, Any]], epoch: str) -> Receipt:
+    rival = max((other["heard"] for other in of_its_name if _is_rival(other, row)), default=None)
+    return Receipt(
+        stream=row["stream"],
+        stored=row["stored"],
+        epoch=epoch,
+        links=None if row["ahead"] else row["links"],
+        shared=rival is not None,
+        start_again=rival is not None and rival < row["heard"] - _GONE_AFTER,
+    )
 
 
 def _is_rival(other: dict[str, Any], row: dict[str, Any]) -> bool:
     """Whether it is another machine's, under the same name. One machine's streams follow each other."""
-    if other is row or other["device"] != row["device"]:
-        return False
-    return bool(other["began"] > row["began"] or other["heard"] > row["began"] + _GONE_AFTER)
+    later = other["began"] > row["began"] or other["heard"] > row["began"] + _GONE_AFTER
+    return other is not row and later
 
 
 def _counted(row: dict[str, Any], links: dict[int, int]) -> dict[str, Any]:

@@ -244,7 +244,7 @@ class Appliance(Process):
 class Hub(Process):
     """With `mosquitto`, behind a real one that uses the hub's generated accounts; else with the embedded broker."""
 
-    def __init__(self, rig, mosquitto=False, broker_settings="", **settings):
+    def __init__(self, rig, mosquitto=False, broker_settings="", opened=True, **settings):
         super().__init__(rig, "hub")
         accounts = self.folder / "data/mosquitto"
         rules = f"use_username_as_clientid true\npassword_file {accounts}/passwords\nacl_file {accounts}/acl\n{broker_settings}"
@@ -259,7 +259,8 @@ class Hub(Process):
         self.config.write_text(
             toml({"data_dir": "data", **link, **settings, "web": {"port": self.port} | settings.get("web", {})})
         )
-        self.open()
+        if opened:
+            self.open()
         if mosquitto:
             acl.write_mosquitto_files(self.database)
             self.broker.start()

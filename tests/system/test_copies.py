@@ -74,7 +74,7 @@ def test_a_clone_under_the_same_name_keeps_no_grade_from_the_real_box(rig, hub, 
     shared = take(box, "1_left.jpg", jpeg(disputed))
     clone = Appliance(rig, "", "clone", **box.settings | {"secret_file": box.folder / "secret"})
     box.copy_state(clone.state)
-    own = take(box, "2_left.jpg", photograph(2))
+    own = take(box, "1_right.jpg", photograph(2, right=True))
     agree(hub, box)
     box.stop()
     clone.start()
@@ -84,7 +84,7 @@ def test_a_clone_under_the_same_name_keeps_no_grade_from_the_real_box(rig, hub, 
     until(lambda: hub.count("orders WHERE state = 'done'") == 2)
     assert hub.query("SELECT subject FROM orders WHERE refused IS NOT NULL") == [(own["id"],)]
     clone.stop()
-    hub.run("UPDATE streams SET began = began - 100")
+    hub.run("UPDATE streams SET began = began - 40, heard = heard - 40")
     box.start()
     agree(hub, box)
     until(lambda: "name_shared" in box.status()["alarms"])
@@ -111,7 +111,7 @@ def test_a_clone_under_another_name_shares_no_new_pseudonym_and_doubles_no_visit
     assert hub.query("SELECT device, photographs FROM results") == [("clinic-b", 2)]
 
 
-@pytest.mark.parametrize("where", ["clinic", "hub", "hub, then restored"])
+@pytest.mark.parametrize("where", ["clinic", "hub"])
 def test_erasure_leaves_no_byte_at_either_end(rig, hub, disputed, healthy, where):
     box = hub.appliance(camera=NAMED, identifiers=True, dicom={"port": free_port()}, hub={"send": "everything"})
     tagged = dicom(healthy, PatientID="MRN-7741", PatientName="Planted^Name")
@@ -125,7 +125,7 @@ def test_erasure_leaves_no_byte_at_either_end(rig, hub, disputed, healthy, where
     take(box, "8_left.jpg", photograph(8))
     grade(hub, case, 2)
     agree(hub, box)
-    images = [hub.database.image_path(one["id"]).read_bytes()[-2000:] for one in (case, nobodys)]
+    images = [hub.database.image_path(one["id"]).read_bytes()[30_000:32_000] for one in (case, nobodys)]
     secrets = ["MRN-7741", "Planted", "Seen closely", "unnamed-5521", case["patient"], *images]
     assert all(holding([box.state], one) and holding([hub.folder], one) for one in secrets)
 
@@ -137,11 +137,10 @@ def test_erasure_leaves_no_byte_at_either_end(rig, hub, disputed, healthy, where
         hub.command("backup", rig.folder / "hub.zip")
         for typed in (case["patient"], nobodys["id"][:8]):
             erasure.erase_patient(hub.database, typed)
-        if where != "hub":
-            listed = erasure_list.text(hub.database)
-            erasure_list.apply_text(hub.restore(rig.folder / "hub.zip").database, listed)
-            assert hub.count("results") == 1
-            hub.start()
+        listed = erasure_list.text(hub.database)
+        erasure_list.apply_text(hub.restore(rig.folder / "hub.zip").database, listed)
+        assert hub.count("results") == 1
+        hub.start()
         box.start()
     until(lambda: len(box.verdicts()) == 1)
     agree(hub, box)

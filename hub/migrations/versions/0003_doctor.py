@@ -22,7 +22,7 @@ def upgrade() -> None:
     op.add_column("orders", sa.Column("stood_in", sa.Boolean, nullable=False, server_default=sa.false()))
     op.add_column("orders", sa.Column("answered_by", sa.Text, nullable=False, server_default=""))
     op.add_column("streams", sa.Column("links", sa.BigInteger, nullable=False, server_default="0"))
-    for name in ("began", "heard", "redone"):
+    for name in ("began", "heard"):
         op.add_column("streams", sa.Column(name, sa.Double, nullable=False, server_default="0"))
     op.create_index("visits_by_id", "visits", ["id"])
     stood_in = sa.text("stood_in")
