@@ -126,15 +126,20 @@ class VisitCard:
 
     @cached_property
     def standing_referral(self) -> "VisitCard | None":
-        """An earlier visit's open referral, which a later screening does not cancel."""
+        """An earlier visit's open referral, which a later screening neither cancels nor postpones."""
+        if self.result in ("urgent", "withdrawn"):
+            return None
         others = (VisitCard(self.clinic, one) for one in visits.of_patient(self.clinic.store, self.record.patient))
-        earlier = (one for one in others if one.record.at < self.record.at and one.referred)
-        return None if self.visit.referral or self.result == "withdrawn" else next(earlier, None)
+        sooner = (one for one in others if one.record.at < self.record.at and one.due < self.due)
+        return min(sooner, key=lambda one: one.due, default=None)
+
+    @property
+    def due(self) -> date:
+        return self.visit.referral.due if self.visit.referral and self.referred else date.max
 
     @property
     def overdue(self) -> bool:
-        referral = self.visit.referral
-        return bool(referral and self.referred and referral.due < self.clinic.store.clock.today())
+        return self.due < self.clinic.store.clock.today()
 
 
 def _badness(photo: Photo) -> int:

@@ -35,7 +35,7 @@ def of_visit(site: Here, request: Request, visit: str, language: str | None = No
         referred=deciding.record,
         reason=result.reason,
         eyes=eyes,
-        findings=deciding.visit.findings,
+        findings=list(dict.fromkeys([*result.findings, *deciding.visit.findings])),
         reviews=card.reviews,
         due=deciding.visit.referral and deciding.visit.referral.due,
         answer_due=min((one.answer_due for one in card.photos if one.result == "review"), default=None),

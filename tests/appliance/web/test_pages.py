@@ -83,6 +83,13 @@ def test_a_routine_screening_does_not_cancel_an_open_referral(desk, browser, mon
     assert "No referral is needed now" in browser.get(letter).text
 
 
+def test_a_milder_referral_does_not_postpone_an_urgent_one(desk, browser, monkeypatch):
+    desk.both(7, "referable_dr", urgent=True)
+    desk.wait(10 * DAY, monkeypatch)
+    desk.both(7, "referable_dr")
+    assert "Urgent: please see" in browser.get(f"/visits/{desk.record(7).id}/letter").text
+
+
 def test_a_number_mistyped_as_another_patients_moves_only_that_visit(desk, browser, monkeypatch):
     desk.both(7)
     desk.tell(7)
