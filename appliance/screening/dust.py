@@ -108,7 +108,7 @@ class Dust:
     def picture(self, aspect: float) -> Image:
         """The frame, `aspect` times as wide as high, in grey with each speck darkened and ringed."""
         grey = cv2.resize(225 * np.clip(1 - 5 * self._specks, 0, 1), (round(GRID * aspect), GRID)).astype(np.uint8)
-        canvas = cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)
+        canvas: Image = cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)
         for x, y in self._deep_specks():
             cv2.circle(canvas, (round(x * aspect), round(y)), 11, (200, 30, 30), 2, cv2.LINE_AA)
         return canvas

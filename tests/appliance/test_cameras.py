@@ -1,5 +1,6 @@
 """The appliance's side of tuning, with drawn scores in place of photographs."""
 
+import json
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -13,6 +14,8 @@ from appliance.cases import flagging
 from appliance.cases.clinic import Clinic
 from appliance.cases.recording import Arrival
 from appliance.common.errors import UserError
+from appliance.link import rulings
+from appliance.protocol.messages import Ruling
 from appliance.screening import tuning
 from appliance.screening.calibration import Calibration
 from appliance.screening.cutoffs import Cutoffs
@@ -21,6 +24,7 @@ from appliance.store import captures, erasure, readings
 from appliance.store.database import Store
 from appliance.store.patients import patient_pseudonym
 from tests.support.pictures import photograph
+from tests.support.processes import run, toml
 from tests.support.records import an_id, config, review, verdict
 
 CAMERA = "1450x970"
@@ -79,6 +83,29 @@ def test_clearing_more_waits_for_evidence_and_then_for_a_manager(site):
     assert (site.in_force(), site.in_force("2000x1500")) == (state.proposal.name, None)
     site.manifest = site.manifest.model_copy(update={"version": "next"})
     assert (site.in_force(), site.state().starting, site.state().grades) == (None, True, 0)
+
+
+def test_the_command_shows_before_and_after_and_asks(tmp_path, site):
+    proposal, file = site.grade(120, shift=3.5).proposal, tmp_path / "fundusbox.toml"
+    file.write_text(
+        toml(site.config.model_dump(include={"device": ..., "state_dir": ..., "camera": {"folder"}, "mqtt": {"url"}}))
+    )
+    site.store.set("status", json.dumps({"bundle": site.manifest.version}))
+    command = ("fundusbox", "calibration", "accept", proposal.name, "--config", file)
+    declined = run(*command, input="\n", expect=1).stdout
+    assert f"{proposal.before.routine:>7.1%}{proposal.after.routine:>8.1%}" in declined
+    assert site.in_force() is None
+    run(*command, input="y\n")
+    assert (site.in_force(), site.state().in_force.origin) == (proposal.name, "clinic")
+
+
+def test_an_order_for_a_proposal_that_has_gone_is_refused(site):
+    name = site.grade(120, shift=3.5).proposal.name
+    site.store.set("status", json.dumps({"bundle": site.manifest.version}))
+    for number, action in enumerate(("accept", "undo", "accept")):
+        rulings.obey(site.store, site.config, Ruling(id=an_id(number), action=action, camera=CAMERA, calibration=name))
+    answers = site.store.run("SELECT json_extract(body, '$.refused') FROM outbox WHERE kind = 'ack' ORDER BY seq")
+    assert ([bool(refused) for (refused,) in answers], site.in_force()) == ([False, False, True], None)
 
 
 def test_clearing_fewer_applies_by_itself_and_then_holds_still(site):

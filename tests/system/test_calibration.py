@@ -59,7 +59,7 @@ def test_grades_become_a_proposal_that_is_accepted_changes_verdicts_and_is_undon
     until(lambda: hub.count("cases WHERE has_image") >= len(sent))
     for verdict in sent:
         grading.save_grade(hub.database, verdict["id"], "doctor", grade=labels[verdict["file"]])
-    until(lambda: state_at(hub).get("grades") == len(sent))
+    until(lambda: state_at(hub).get("grades") == box.query("SELECT count(chance) FROM readings")[0][0])
     state = state_at(hub)
     name, shown = state["proposal"]["name"], f"{state['proposal']['after']['routine']:.1%}"
     assert state["in_force"] is None
