@@ -36,6 +36,11 @@ share_camera_folder() {
     id camera >/dev/null 2>&1 || useradd --system --user-group --shell /usr/sbin/nologin camera
     let_reach_camera_folder camera
     setfacl -R -m "u:camera:rwX,d:u:camera:rwX,d:u:$name:rX" "$camera"
+    if [ ! -e "$samba/fundusbox.conf" ] && ! pdbedit --list | grep '^camera:' >/dev/null; then
+        password=$("$system_python" -c 'import secrets; print(secrets.token_hex(10))')
+        printf '%s\n' "$password" "$password" | smbpasswd -s -a camera >/dev/null
+        echo "The share's password is $password. It is shown only now; \`sudo smbpasswd camera\` sets another."
+    fi
     cat >"$samba/fundusbox.conf" <<TEXT
 [fundus]
 path = $camera
@@ -47,11 +52,6 @@ server smb encrypt = required
 TEXT
     grep -qF "$samba/fundusbox.conf" "$samba/smb.conf" ||
         printf '\n[global]\ninclude = %s/fundusbox.conf\n' "$samba" >>"$samba/smb.conf"
-    if ! pdbedit --list | grep '^camera:' >/dev/null; then
-        password=$("$system_python" -c 'import secrets; print(secrets.token_hex(10))')
-        printf '%s\n' "$password" "$password" | smbpasswd -s -a camera >/dev/null
-        echo "The share's password is $password. It is shown only now; \`sudo smbpasswd camera\` sets another."
-    fi
     if systemd_runs; then systemctl restart smbd; fi
     printf 'Point the camera software at \\\\%s\\fundus, as the user camera.\n' "$(uname -n)"
 }

@@ -67,14 +67,14 @@ def test_a_kit_needs_no_editing_and_its_folder_is_shared(rig, machine, key, tmp_
     options |= {"backup-folder": tmp_path / "usb", "out": tmp_path / "kit"}
     hub.command("enrol", "a", *(f"--{name}={value}" for name, value in options.items()))
     printed = machine.install("--kit", tmp_path / "kit", "--camera", tmp_path / "photos", "--share").stdout
-    machine.install("--share")
+    assert "password" not in machine.install("--share").stdout
 
     config = load(Config, machine.root / "etc/fundusbox/fundusbox.toml")
     assert (config.camera.naming, config.language, config.bundle_key) == (options["naming"], "es", bundle_key)
     assert (config.clinic.name, config.backup.key, config.backup.folder.is_dir()) == ('La "Paz"', key, True)
     assert f"path = {tmp_path}/photos\n" in machine.read("etc/samba/fundusbox.conf")
     assert machine.read("etc/samba/smb.conf").count("include") == 1
-    assert "The share's password is " in printed
+    assert f"password is {machine.read('typed').split()[0]}." in printed
     assert "systemctl start fundusbox-backup.timer" in machine.read("asked")
     machine.install("--uninstall")
     assert not list((machine.root / "etc/systemd/system").iterdir())
