@@ -67,8 +67,8 @@ class Sync:
             caught_up = not outbox.waiting(self._store, for_hub=True)
             wanted = self._hub.wanted_images()
             with self._store.transaction():
-                for capture in wanted:
-                    spool.set_uploaded(self._store, capture, False)
+                for lacking in wanted:
+                    spool.set_uploaded(self._store, lacking, False)
             self._asked_at = (epoch, stored)
             if caught_up:
                 self._checked_epoch = epoch

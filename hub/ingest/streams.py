@@ -27,16 +27,20 @@ def advance(connection: Connection, arrived: Arrived) -> list[tuple[str, Receipt
     # An appliance that was put back from a backup has forgotten the orders that came since.
     for device in {device for device, _ in arrived.keys() - known.keys()} & {device for device, _ in known}:
         orders.repeat_all(connection, device)
-    for (device, stream), links in arrived.items():
-        new = {"device": device, "stream": stream, "stored": 0, "ahead": [], "links": 0, "began": now}
-        row = known.setdefault((device, stream), new)
-        row |= _counted(row, links) | {"heard": now}
-    put(connection, t.streams, rows := [known[key] for key in arrived])
-    if not (epoch := connection.scalar(select(t.meta.c.value).where(t.meta.c.key == "epoch"))):
-        return []  # a hub that has never run has nobody to tell
     by_device = defaultdict(list)
     for row in known.values():
         by_device[row["device"]].append(row)
+    for (device, stream), links in arrived.items():
+        # Streams keep their order even if this machine's clock steps back.
+        heard = max([now, *(other["heard"] + 0.001 for other in by_device[device])])
+        if not (row := known.get((device, stream), {})):
+            row = {"device": device, "stream": stream, "stored": 0, "ahead": [], "links": 0, "began": heard}
+            known[device, stream] = row
+            by_device[device].append(row)
+        row |= _counted(row, links) | {"heard": heard}
+    put(connection, t.streams, rows := [known[key] for key in arrived])
+    if not (epoch := connection.scalar(select(t.meta.c.value).where(t.meta.c.key == "epoch"))):
+        return []  # a hub that has never run has nobody to tell
     return [(row["device"], _receipt(row, by_device[row["device"]], epoch)) for row in rows]
 
 

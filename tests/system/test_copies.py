@@ -1,5 +1,7 @@
 """What an administrator does in the second year: restoring, cloning, renaming and erasing."""
 
+from contextlib import suppress
+
 import pytest
 
 from deploy.synthetic import jpeg
@@ -121,11 +123,11 @@ def test_erasure_leaves_no_byte_at_either_end(rig, hub, disputed, healthy, where
     (box.state / "inbox/mangled.dcm").write_bytes(tagged[:132] + bytes(40) + tagged[172:])
     box.start().wait_for(3)
     case = take(box, "MRN-7741_left.jpg", jpeg(disputed))
-    nobodys = take(box, "unnamed-5521.jpg", photograph(5))
+    nobodys = take(box, "unnamed-5521.jpg", photograph(5, diseased=True))
     take(box, "8_left.jpg", photograph(8))
     grade(hub, case, 2)
     agree(hub, box)
-    images = [hub.database.image_path(one["id"]).read_bytes()[30_000:32_000] for one in (case, nobodys)]
+    images = [hub.database.image_path(one["id"]).read_bytes() for one in (case, nobodys)]
     secrets = ["MRN-7741", "Planted", "Seen closely", "unnamed-5521", case["patient"], *images]
     assert all(holding([box.state], one) and holding([hub.folder], one) for one in secrets)
 
@@ -144,5 +146,7 @@ def test_erasure_leaves_no_byte_at_either_end(rig, hub, disputed, healthy, where
         box.start()
     until(lambda: len(box.verdicts()) == 1)
     agree(hub, box)
-    until(lambda: not holding([box.state, hub.folder], *secrets), patience=10)
+    with suppress(AssertionError):  # the logs are emptied just after the commit
+        until(lambda: not holding([box.state, hub.folder], *secrets), patience=10)
+    assert [holding([box.state, hub.folder], one) for one in secrets] == [[]] * len(secrets)
     assert not holding([box.folder], *secrets[1:3])
