@@ -2,10 +2,8 @@
 
 import logging
 import shutil
-import sqlite3
 import threading
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -31,9 +29,9 @@ from appliance.screening.camera import Camera
 from appliance.store import backup, outbox, spool
 from appliance.store.database import Store
 from appliance.store.timekeeper import Timekeeper
+from appliance.workers import STORAGE_ERRORS, start
 
 log = logging.getLogger(__name__)
-_STORAGE_ERRORS = (OSError, sqlite3.OperationalError)
 _CHORES_EVERY = 60
 
 
@@ -62,11 +60,11 @@ class Daemon:
             workers = (("folder", self.watcher), ("tuning", self.tuner), ("mqtt", self.publisher), ("sync", self.sync))
             for name, worker in workers:
                 if worker:
-                    running.callback(self._start(name, worker.run).join, 3)
+                    running.callback(start(name, worker.run, self.stop, self.health).join, 3)
             if self.config.page.enabled:
-                running.callback(self._start("page", self._serve_page).join, 3)
+                running.callback(start("page", self._serve_page, self.stop, self.health).join, 3)
             if self.config.dicom:
-                self._start("dicom", self._receive_dicom)
+                start("dicom", self._receive_dicom, self.stop, self.health)
             running.callback(self.publisher.wake)
             running.callback(self.sync.wake if self.sync else lambda: None)
             running.callback(self.stop.set)
@@ -76,7 +74,7 @@ class Daemon:
             log.info("Ready, with bundle %s", self.intake.screener.bundle.manifest.version)
             self._screen_until_stopped()
             notify_systemd("STOPPING=1")
-        with suppress(*_STORAGE_ERRORS):
+        with suppress(*STORAGE_ERRORS):
             self.store.save_clock()
             self.lenses.save()
 
@@ -98,7 +96,7 @@ class Daemon:
                 if time.monotonic() >= chores_at:
                     chores_at = time.monotonic() + _CHORES_EVERY
                     self._chores()
-            except _STORAGE_ERRORS as error:
+            except STORAGE_ERRORS as error:
                 cause = getattr(error, "strerror", None) or error
                 self.health.alarm(
                     "storage", f"Results cannot be saved ({cause}). Free some disk space; screening resumes by itself."
@@ -107,7 +105,7 @@ class Daemon:
                 if sighting:
                     self.backlog.postpone(sighting, 0)
                 self.stop.wait(1)
-                with suppress(*_STORAGE_ERRORS):
+                with suppress(*STORAGE_ERRORS):
                     self._make_room()
             if not self.health.stalled():
                 notify_systemd("WATCHDOG=1")
@@ -215,31 +213,6 @@ class Daemon:
         if not self.config.hub:
             return f"No hub; broker {'connected' if self.publisher.connected else 'not reachable'}"
         return "Hub reachable" if self.publisher.hub_answers else "Hub not reachable"
-
-    def _start(self, name: str, work: Callable[[threading.Event], None]) -> threading.Thread:
-        """Run `work` until the daemon stops. If it fails, say so and start it again: screening goes on."""
-
-        def keep_going() -> None:
-            while not self.stop.is_set():
-                recovered = threading.Timer(2, self.health.alarm, (f"{name}_failed", None))
-                recovered.daemon = True
-                recovered.start()
-                try:
-                    work(self.stop)
-                except Exception as error:
-                    recovered.cancel()
-                    expected = isinstance(error, (*_STORAGE_ERRORS, ImportError))
-                    if not expected:
-                        log.exception("The %s worker failed", name)
-                    cause = (getattr(error, "strerror", None) or error) if expected else type(error).__name__
-                    self.health.alarm(
-                        f"{name}_failed", f"The {name} worker stopped ({cause}), and will be tried again."
-                    )
-                    self.stop.wait(2)
-
-        thread = threading.Thread(target=keep_going, name=name, daemon=True)
-        thread.start()
-        return thread
 
     def _serve_page(self, stop: threading.Event) -> None:
         from appliance.common.serving import serve
