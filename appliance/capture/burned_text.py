@@ -40,7 +40,7 @@ def text_boxes(rgb: Image, field: Field) -> list[Box]:
             field.scaled(1 / shrink),
         )
     inside = field.mask(len(rgb), rgb.shape[1], 0.015)
-    ink = _contrast(rgb, field.diameter) & inside
+    ink = cv2.bitwise_and(_contrast(rgb, field.diameter), inside)
     boxes = [*label_boxes(rgb, inside, field.diameter), *_lines_in_bands(ink, field.diameter)]
     boxes += [(b, a, d, c) for a, b, c, d in _lines_in_bands(cv2.transpose(ink), field.diameter)]
     return [(a * shrink, b * shrink, c * shrink, d * shrink) for a, b, c, d in boxes]

@@ -22,7 +22,7 @@ def label_boxes(rgb: Image, inside: Image, diameter: float) -> list[Box]:
         rows, columns = _straight(level, (1, across)), _straight(upright, (down, 1))
         if not (rows.any() and columns.any()):
             continue
-        joined = cv2.dilate(rows | columns, np.ones((rounding, rounding), np.uint8))
+        joined = cv2.dilate(cv2.bitwise_or(rows, columns), np.ones((rounding, rounding), np.uint8))
         for contour in cv2.findContours(joined, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
             left, top, width, height = cv2.boundingRect(contour)
             place = np.s_[top : top + height, left : left + width]
