@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 
 from deploy.synthetic import jpeg
-from hub import enrolment, erasure, erasure_list
+from hub import enrolment, erasure
 from hub.doctor import grading
 from tests.support.agreement import agree, holding
 from tests.support.line import Line
@@ -138,9 +138,8 @@ def test_erasure_leaves_no_byte_at_either_end(rig, hub, disputed, healthy, where
         box.stop()
         hub.command("backup", rig.folder / "hub.zip")
         for typed in (case["patient"], nobodys["id"][:8]):
-            erasure.erase_patient(hub.database, typed)
-        listed = erasure_list.text(hub.database)
-        erasure_list.apply_text(hub.restore(rig.folder / "hub.zip").database, listed)
+            hub.command("erase", typed)
+        hub.restore(rig.folder / "hub.zip")
         assert hub.count("results") == 1
         hub.start()
         box.start()
