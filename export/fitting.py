@@ -25,8 +25,9 @@ from export import members, selection
 LABEL_COLUMNS = ["grade", "oedema", "group", "weight"]
 # Exudates near the fovea count only beside other signs of DR; alone, they are as likely drusen.
 OEDEMA_FEATURES = ["log_exudates_near_fovea", "haemorrhages_best_4", "grader_at_least_2"]
-MISS_COST = 2.0  # against a false referral
+MISS_COST = 4.0  # against a false referral
 COMMITTEE_SHARE = 0.85  # of the budget; the rest is for unfamiliar photographs and missing landmarks
+_TO_ROUTINE = (0.65, 0.8, 0.9)  # shares of the committee's budget that may go to healthy answers
 _FOLDS = 5
 _FEWEST_PATIENTS = 8
 _NOVELTY_ALLOWANCE = 1.25  # a new camera is expected; only what lies well past the training set is unfamiliar
@@ -119,7 +120,8 @@ def fit_decision(table: pd.DataFrame, recipe: Recipe) -> Fitted:
         quorum=quorum,
         margin_routine=margin_routine,
         margin_refer=margin_refer,
-        any_dr=linear(table, recipe.grading_features, grade >= 1),
+        # The first signs of DR are red; bright spots with none beside them are mostly drusen.
+        any_dr=linear(table, [name for name in recipe.grading_features if "exudates" not in name], grade >= 1),
         any_dr_threshold=min(0.5, float(np.average(grade >= 1, weights=weights))),
         severe=linear(table, recipe.grading_features, grade >= 3),
         proliferative=_proliferative(table[grade >= 3], recipe.grading_features),
@@ -147,7 +149,7 @@ class _Disputes:
         """Harm left, quorum, and the margins for healthy and for diseased answers."""
         harm = self.weights * np.where(self.truth, MISS_COST, 1) * (self.positive != self.truth)
         options = []
-        for quorum, to_routine in product(range(1, len(seated) // 2 + 2), (0.5, 0.65, 0.8)):
+        for quorum, to_routine in product(range(1, len(seated) // 2 + 2), _TO_ROUTINE):
             agreement = committee.agreement(self.leanings[:, seated], self.positive, quorum)
             routine, refer = (
                 self._margin(agreement, side, share)

@@ -1,4 +1,6 @@
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -21,7 +23,9 @@ def findings(screener):
 
 
 def screen(screener, rgb):
-    return screener.screen_bytes(jpeg(rgb), Identity()).verdict
+    with tempfile.NamedTemporaryFile(suffix=".jpg") as file:
+        Path(file.name).write_bytes(jpeg(rgb))
+        return screener.screen(file.name)
 
 
 def in_circle(rgb):
