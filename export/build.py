@@ -61,7 +61,9 @@ def build_default(data: Path, work: Path, out: Path, workers: Workers) -> Manife
     training.check_free(out)
     detectors = Detectors(recipes.DEFAULT_DETECTORS, train_all(data, work))
     parts = training.Parts(detectors, fit_other_disease(data, detectors, workers))
-    return training.write_bundle(out, "default", parts, default_table(data, detectors, workers), recipes.DEFAULT, CREDITS)
+    return training.write_bundle(
+        out, "default", parts, default_table(data, detectors, workers), recipes.DEFAULT, CREDITS
+    )
 
 
 def paper_photos(data: Path) -> list[PublicPhoto]:

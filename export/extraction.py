@@ -77,7 +77,9 @@ class Detectors:
     @cached_property
     def fingerprint(self) -> str:
         weights = [hashlib.sha256(path.read_bytes()).hexdigest() for _, path in sorted(self.networks.items())]
-        return hashlib.sha256(json.dumps([_CACHE_FORMAT, REVISION, sorted(self.names), self.pairs, weights]).encode()).hexdigest()[:16]
+        return hashlib.sha256(
+            json.dumps([_CACHE_FORMAT, REVISION, sorted(self.names), self.pairs, weights]).encode()
+        ).hexdigest()[:16]
 
     def toolkit(self) -> Toolkit:
         return Toolkit({name: _network(path, self.fingerprint) for name, path in self.networks.items()}, self.pairs)
@@ -100,7 +102,9 @@ def retina_of(path: Path, variant: int = 0) -> Retina:
         return retina
     rng = np.random.default_rng([abs(variant), *hashlib.sha256(data).digest()[:8]])
     if variant > 0:
-        square = worn_camera(with_drusen(retina.rgb(), rng) if rng.random() < 0.4 else retina.rgb(), retina.resolution, rng)
+        square = worn_camera(
+            with_drusen(retina.rgb(), rng) if rng.random() < 0.4 else retina.rgb(), retina.resolution, rng
+        )
     else:
         square = spoiling.SPOILERS[rng.choice(list(spoiling.SPOILERS))](
             retina.rgb(), rng.uniform(spoiling.UNREADABLE, 0.9), rng
@@ -133,4 +137,6 @@ def extract(detectors: Detectors, photographs: Iterable[tuple[Path, int]], worke
 
 def _findings(record: dict[str, Any]) -> Findings:
     descriptors = {name: np.array(vector) for name, vector in record["descriptors"].items()}
-    return Findings(record["features"], descriptors, disc=record["disc"], fovea=record["fovea"], fault=Reason(record["fault"]))
+    return Findings(
+        record["features"], descriptors, disc=record["disc"], fovea=record["fovea"], fault=Reason(record["fault"])
+    )

@@ -125,7 +125,9 @@ def fit_decision(table: pd.DataFrame, recipe: Recipe) -> Fitted:
         any_dr_threshold=min(0.5, float(np.average(grade >= 1, weights=weights))),
         severe=linear(table, recipe.grading_features, grade >= 3),
         proliferative=_proliferative(table[grade >= 3], recipe.grading_features),
-        oedema=linear(known, OEDEMA_FEATURES, oedema) if OEDEMA_FEATURES[0] in table and len(set(oedema)) == 2 else None,
+        oedema=linear(known, OEDEMA_FEATURES, oedema)
+        if OEDEMA_FEATURES[0] in table and len(set(oedema)) == 2
+        else None,
         novelty=_novelty(table, recipe.novelty_features),
     )
     models = {

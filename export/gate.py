@@ -68,9 +68,18 @@ def reason_to_withhold(rows: dict[str, Change], cases: list[Labelled], review_bu
         )
     missed, review = rows[_MISSED], rows[_REVIEW]
     rules = (
-        (missed.new.value > max(missed.old.value, _TOLERATED_MISSES), "it misses more referable disease than the old bundle"),
+        (
+            missed.new.value > max(missed.old.value, _TOLERATED_MISSES),
+            "it misses more referable disease than the old bundle",
+        ),
         # Referring or disputing everything would miss nothing.
-        (rows[_FALSE_REFERRALS].difference.low > _WORSE_BY, "it makes clearly more false referrals than the old bundle"),
-        (review.difference.low > 0 and review.new.low > 2 * review_budget, "it asks doctors for more than twice the budget"),
+        (
+            rows[_FALSE_REFERRALS].difference.low > _WORSE_BY,
+            "it makes clearly more false referrals than the old bundle",
+        ),
+        (
+            review.difference.low > 0 and review.new.low > 2 * review_budget,
+            "it asks doctors for more than twice the budget",
+        ),
     )
     return next((reason for holds, reason in rules if holds), None)

@@ -118,7 +118,9 @@ class Manifest(Section):
     min_quality: float = 0.65
     files: dict[FileName, str] = Field(description="SHA-256 of every other file")
     known_answers: dict[FileName, KnownAnswer]
-    known_picture: dict[str, float] = Field({}, description="What the whole path makes of a drawn retina; from format 2")
+    known_picture: dict[str, float] = Field(
+        {}, description="What the whole path makes of a drawn retina; from format 2"
+    )
     training_data: list[str]
     results: dict[str, Any] = {}
     withheld: str | None = Field(None, description="Why this bundle may not be released")

@@ -10,7 +10,8 @@ _DARK = 22  # mean of the brightest channel
 _MIN_READABLE_SHARE = 0.6
 _MIN_LOG_CONTRAST = -4.95
 _MIN_SHARPNESS = 0.52
-_MIN_FUNDUS = 0.5
+_MAX_LOG_CONTRAST = -2.85  # with no disc in sight; the busiest real retinas reach -3.0
+_MIN_FUNDUS = 0.6
 _SURELY_FUNDUS = 0.95
 _MACULA_REACH = 0.33  # of the field's diameter, from its centre
 
@@ -30,8 +31,8 @@ def not_a_fundus(findings: Findings) -> Reason | None:
         return Reason.NOT_COLOUR
     if features["blue_to_red"] > 0.5 or features["fundus"] < _MIN_FUNDUS:
         return Reason.NOT_FUNDUS
-    sharp_with_no_disc = features["quality"] > 0.5 and findings.disc is None
-    return Reason.NOT_FUNDUS if sharp_with_no_disc and barely_a_fundus(findings) else None
+    busier_than_a_retina = features["log_contrast"] > _MAX_LOG_CONTRAST and findings.disc is None
+    return Reason.NOT_FUNDUS if busier_than_a_retina else None
 
 
 def fault(findings: Findings, min_quality: float) -> Reason | None:

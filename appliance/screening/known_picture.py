@@ -22,10 +22,16 @@ def drawn_retina() -> Retina:
     blood, exudate = (np.clip(sign * 30 * spots - 28.5, 0, 1) for sign in (1, -1))
     light = (1 - 0.3 * (x**2 + y**2)) * (1 + 0.5 * disc + 0.35 * exudate)
     red = np.maximum(vessels, blood)
-    frame: Image = np.dstack([colour * light * (1 - depth * red) for colour, depth in ((165, 0.12), (85, 0.4), (40, 0.25))])
+    frame: Image = np.dstack(
+        [colour * light * (1 - depth * red) for colour, depth in ((165, 0.12), (85, 0.4), (40, 0.25))]
+    )
     return Retina.from_frame(frame.astype(np.uint8), Field.inscribed(_SIDE, 0, _SIDE))
 
 
 def steady(features: Mapping[str, float]) -> dict[str, float]:
     """The features that move smoothly with the picture, as counts do not."""
-    return {name: value for name, value in features.items() if name.startswith(("grader", "survey", "log_contrast")) or name.endswith("best_12")}
+    return {
+        name: value
+        for name, value in features.items()
+        if name.startswith(("grader", "survey", "log_contrast")) or name.endswith("best_12")
+    }

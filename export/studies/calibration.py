@@ -61,7 +61,9 @@ class _Site:
     def measure(self, rows: Ints, calibration: Calibration | None = None) -> list[float]:
         results = [self.results[row] for row in rows]
         if calibration:
-            results = [triage(self.bundle, own.findings, "moderate", calibration) if own.committee else own for own in results]
+            results = [
+                triage(self.bundle, own.findings, "moderate", calibration) if own.committee else own for own in results
+            ]
         outcomes, grades = np.array([OUTCOME_OF[own.reason] for own in results]), self.grades[rows]
         return [
             float(np.mean(outcomes[grades >= 2] == Outcome.ROUTINE)),
@@ -128,7 +130,9 @@ def run(study: Study) -> str:
 
     rahim = site(rahim_photos(study.data), wiping=True)
     rare = _Site(study.bundle, rahim.results, rahim.grades, rahim.patients, _RARE)
-    home = site([photo for photo in graded_photos(study.data) if (photo.camera, photo.role) == ("deepdrid", "held-out")], True)
+    home = site(
+        [photo for photo in graded_photos(study.data) if (photo.camera, photo.role) == ("deepdrid", "held-out")], True
+    )
     rows = [
         untuned("rahim, as shipped", site(rahim_photos(study.data), wiping=False)),
         untuned("rahim, dust divided out", rahim),

@@ -98,7 +98,10 @@ def _one_source_out(cases: pd.DataFrame, bundle: Bundle) -> str:
     for camera, away in cases.groupby("camera"):
         fitted = fitting.fit_decision(cases[cases["camera"] != camera], bundle.manifest.recipe)
         features, members = fitting.columns(away[away["variant"] == 0]), fitted.decision.members
-        answers = {name: model.predict_proba(stack(features, members[name].features))[:, 1] for name, model in fitted.models.items()}
+        answers = {
+            name: model.predict_proba(stack(features, members[name].features))[:, 1]
+            for name, model in fitted.models.items()
+        }
         truth = fitting.referable(away[away["variant"] == 0])
         statistics = metrics.opinion_statistics(opine(fitted.decision, answers, features), truth)
         rows.append([str(camera), *(f"{own(np.ones(len(truth))):.3f}" for own in statistics.values())])
@@ -109,4 +112,9 @@ def run(study: Study) -> str:
     bundle = Bundle(study.bundle)
     cases = build.default_table(study.data, Detectors.of(bundle), study.workers)
     fitted = fitting.fit_decision(cases, bundle.manifest.recipe)
-    return triage_table(cases, fitted.held_out) + _one_source_out(cases, bundle) + _ablation(study, cases) + _disputes(study, cases, fitted)
+    return (
+        triage_table(cases, fitted.held_out)
+        + _one_source_out(cases, bundle)
+        + _ablation(study, cases)
+        + _disputes(study, cases, fitted)
+    )

@@ -10,7 +10,7 @@ from appliance.protocol.messages import Verdict
 from appliance.protocol.vocabulary import Outcome, Reason
 from export import evaluation, jsiec
 from export.papers.tables import table
-from export.public_data import PublicPhoto, graded_photos, hospital_photos, label_rows, rahim_photos
+from export.public_data import PublicPhoto, hospital_photos, label_rows, rahim_photos
 from export.scored import Scored
 from export.studies import Study
 
@@ -22,8 +22,13 @@ def _part(hits: list[bool]) -> str:
 def figures_table(title: str, scored: dict[str, Scored]) -> str:
     figures = {f"{name} ({len(own.cases)})": own.figures() for name, own in scored.items()}
     names = next(iter(figures.values()))
-    rows = [[name, *(format(own[name], ".3f" if "AUC" in name else ".1%") for own in figures.values())] for name in names]
-    healthy = ([verdict for verdict, grade in zip(own.verdicts, own.grades, strict=True) if grade == 0] for own in scored.values())
+    rows = [
+        [name, *(format(own[name], ".3f" if "AUC" in name else ".1%") for own in figures.values())] for name in names
+    ]
+    healthy = (
+        [verdict for verdict, grade in zip(own.verdicts, own.grades, strict=True) if grade == 0]
+        for own in scored.values()
+    )
     rows.append(["Healthy sent for other disease", *(_part(_sent_for_other(own)) for own in healthy)])
     return table(title, ["", *figures], rows)
 
@@ -55,7 +60,8 @@ def diseases_table(title: str, photos: list[PublicPhoto], study: Study) -> str:
     }
     pairs = list(zip(photos, verdicts, strict=True))
     return _tally_table(
-        title, {name: [verdict for photo, verdict in pairs if photo.labels["class"] in own] for name, own in kinds.items()}
+        title,
+        {name: [verdict for photo, verdict in pairs if photo.labels["class"] in own] for name, own in kinds.items()},
     )
 
 
@@ -73,7 +79,9 @@ def _small_sets(study: Study) -> str:
         for row, verdict in zip(labels, study.workers.map(_seen, jobs, "Screening"), strict=True):
             groups.setdefault(f"{name.upper()}, {row[column]}", []).append(verdict)
             eyes += [verdict.eye[0].upper() == row["eye"]] if "eye" in row else []
-    return _tally_table("Small sets", groups) + f"On GRAPE, the anatomy alone gives the right eye for {_part(eyes)}.\n\n"
+    return (
+        _tally_table("Small sets", groups) + f"On GRAPE, the anatomy alone gives the right eye for {_part(eyes)}.\n\n"
+    )
 
 
 def run(study: Study) -> str:
@@ -87,4 +95,9 @@ def run(study: Study) -> str:
         f"Advanced eyes given grade 4: {_part([own.grade == 4 for photo, own in pairs if photo.grade == 4])}.\n\n"
     )
     diseases = [photo for photo in hospital_photos(study.data) if photo.role == "held-out"]
-    return figures_table("A graded camera", {"rahim": rahim}) + notes + _small_sets(study) + diseases_table("JSIEC, held out", diseases, study)
+    return (
+        figures_table("A graded camera", {"rahim": rahim})
+        + notes
+        + _small_sets(study)
+        + diseases_table("JSIEC, held out", diseases, study)
+    )

@@ -9,7 +9,9 @@ from export.studies.outside import diseases_table, figures_table
 def run(study: Study) -> str:
     photos = [photo for photo in graded_photos(study.data) if photo.role == "test"]
     scored = {
-        name: evaluation.score(study.bundle, [photo.labelled() for photo in photos if photo.camera == camera], study.workers)
+        name: evaluation.score(
+            study.bundle, [photo.labelled() for photo in photos if photo.camera == camera], study.workers
+        )
         for name, camera in (("IDRiD test", "idrid"), ("DeepDRiD val", "deepdrid"))
     }
     diseases = [photo for photo in hospital_photos(study.data) if photo.role == "test"]

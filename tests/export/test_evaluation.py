@@ -20,8 +20,18 @@ def scored(*kinds):
                 refer = OUTCOME_OF[reason] == "refer"
                 cases.append(Labelled(Path("a.jpg"), grade, f"{kind}-{number}"))
                 verdicts.append(
-                    Verdict(id="0" * 32, sha256=None, outcome=OUTCOME_OF[reason], reason=reason, message="", bundle="b", timing_ms=0, eye=eye,
-                            scores=Scores(any_dr=refer, referable=refer, quality=1), committee=Committee(ensemble=refer, votes={}, disputed=False))
+                    Verdict(
+                        id="0" * 32,
+                        sha256=None,
+                        outcome=OUTCOME_OF[reason],
+                        reason=reason,
+                        message="",
+                        bundle="b",
+                        timing_ms=0,
+                        eye=eye,
+                        scores=Scores(any_dr=refer, referable=refer, quality=1),
+                        committee=Committee(ensemble=refer, votes={}, disputed=False),
+                    )
                 )
     return Scored(cases, verdicts)
 
@@ -35,7 +45,9 @@ def test_none_of_56_has_a_real_interval():
 
 def test_intervals_cover_a_small_share_when_both_eyes_agree():
     rng, patients = np.random.default_rng(0), np.arange(60) // 2
-    estimates = [metrics.estimate_share((rng.random(30) < 0.04)[patients], np.ones(60, bool), patients) for _ in range(300)]
+    estimates = [
+        metrics.estimate_share((rng.random(30) < 0.04)[patients], np.ones(60, bool), patients) for _ in range(300)
+    ]
     assert np.mean([own.low <= 0.04 <= own.high for own in estimates]) >= 0.95
 
 
@@ -55,7 +67,10 @@ def test_an_evaluation_ends_in_a_decision(kinds, word):
 
 def test_the_number_of_patients_asked_for_settles_it():
     more = int(conclude(scored((8, 2, "referable_dr"), (32, 0, "no_dr")), Endpoints()).text.split()[2])
-    assert conclude(scored((8 + more // 5, 2, "referable_dr"), (32 + 4 * more // 5, 0, "no_dr")), Endpoints()).word == "pass"
+    assert (
+        conclude(scored((8 + more // 5, 2, "referable_dr"), (32 + 4 * more // 5, 0, "no_dr")), Endpoints()).word
+        == "pass"
+    )
     assert conclude(scored((8 + more // 10, 2, "referable_dr"), (100, 0, "no_dr")), Endpoints()).word == "more"
     assert conclude(scored((8, 2, "referable_dr"), (32, 0, "no_dr")), Endpoints(sensitivity=0.6)).word == "pass"
 

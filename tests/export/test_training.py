@@ -12,17 +12,16 @@ import pytest
 from distributed import LocalCluster
 
 from appliance import Screener
-from appliance.screening.bundle import Bundle
-from appliance.screening.fusion import RULES
 from appliance.detectors.retina import Retina
 from appliance.protocol.vocabulary import OUTCOME_OF
+from appliance.screening.bundle import Bundle
+from appliance.screening.fusion import RULES
 from appliance.screening.triage import triage
 from deploy.synthetic import sample
-from export.sheets import Labelled
-from export import gate, fitting, metrics, retraining, training
+from export import fitting, gate, metrics, retraining, training
 from export.extraction import Detectors, Workers, extract
-from export.metrics import Estimate
 from export.public_data import graded_photos
+from export.sheets import Labelled
 from tests.support.pictures import photograph
 from tests.support.processes import run
 
@@ -81,14 +80,20 @@ def test_calibrate_writes_what_screen_then_names(data, tmp_path):
     photos = [photo for photo in graded_photos(data) if (photo.camera, photo.role) == ("deepdrid", "held-out")][::5]
     for photo in photos:
         shutil.copy(photo.path, tmp_path)
-    (tmp_path / "labels.csv").write_text("image;grade\n" + "".join(f"{photo.path.name};{photo.grade}\n" for photo in photos))
+    (tmp_path / "labels.csv").write_text(
+        "image;grade\n" + "".join(f"{photo.path.name};{photo.grade}\n" for photo in photos)
+    )
     printed = run("fundusbox-export", "calibrate", tmp_path, "--out", tmp_path / "c.json", "--jobs", 1).stdout
     assert "Referable eyes called routine" in printed
-    verdict = json.loads(run("fundusbox", "screen", "--json", "--calibration", tmp_path / "c.json", photos[0].path).stdout)
+    verdict = json.loads(
+        run("fundusbox", "screen", "--json", "--calibration", tmp_path / "c.json", photos[0].path).stdout
+    )
     assert f"Wrote calibration {verdict['calibration']} " in printed
     (tmp_path / "other.jpg").write_bytes(photograph())
     assert Screener(calibration=tmp_path / "c.json").screen(tmp_path / "other.jpg").calibration is None
-    refused = run("fundusbox", "screen", "--bundle", "paper", "--calibration", tmp_path / "c.json", photos[0].path, expect=1)
+    refused = run(
+        "fundusbox", "screen", "--bundle", "paper", "--calibration", tmp_path / "c.json", photos[0].path, expect=1
+    )
     assert "was fitted to bundle" in refused.stderr
 
 
@@ -143,7 +148,9 @@ def test_new_cases_are_weighted_by_their_chance_and_not_by_the_sites_prevalence(
 
 def with_decision(bundle, **changes):
     changed = copy.copy(bundle)
-    changed.manifest = bundle.manifest.model_copy(update={"decision": bundle.manifest.decision.model_copy(update=changes)})
+    changed.manifest = bundle.manifest.model_copy(
+        update={"decision": bundle.manifest.decision.model_copy(update=changes)}
+    )
     return changed
 
 
@@ -153,7 +160,9 @@ def site(screener):
     plain, rng = screener.bundle.examine(Retina.from_frame(sample())), np.random.default_rng(0)
     cases, findings, table = [], [], training.read_table(screener.bundle)
     for row, ill in zip(table.to_dict("records"), fitting.referable(table), strict=True):
-        found = replace(plain, features=plain.features | {name: row[name] for name in screener.bundle.manifest.features})
+        found = replace(
+            plain, features=plain.features | {name: row[name] for name in screener.bundle.manifest.features}
+        )
         chance = 1 if OUTCOME_OF[triage(screener.bundle, found).reason] == "review" else 1 / 3
         if rng.random() < chance:
             cases.append(Labelled(Path("a.jpg"), 2 * int(ill), str(row["group"]), chance=chance))
@@ -173,7 +182,10 @@ def site(screener):
 )
 def test_a_worse_bundle_is_withheld(screener, site, changes, cause):
     cases, findings = site
-    before, after = ([triage(bundle, found) for found in findings] for bundle in (screener.bundle, with_decision(screener.bundle, **changes)))
+    before, after = (
+        [triage(bundle, found) for found in findings]
+        for bundle in (screener.bundle, with_decision(screener.bundle, **changes))
+    )
     reason = gate.reason_to_withhold(gate.compare(cases, before, after), cases, 0.15)
     assert cause in reason if cause else reason is None
 

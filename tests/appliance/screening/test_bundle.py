@@ -9,9 +9,9 @@ import pytest
 from appliance import Screener
 from appliance.capture.names import Identity
 from appliance.detectors.retina import Retina
-from deploy.synthetic import jpeg, sample, with_lesions
 from appliance.protocol.manifest import BundleError
 from appliance.screening.bundle import SHIPPED, Bundle
+from deploy.synthetic import jpeg, sample, with_lesions
 from tests.support.processes import ROOT
 
 
@@ -43,7 +43,9 @@ def test_a_bad_bundle_is_refused_with_the_cause(copy, change, cause):
         Bundle(copy)
 
 
-@pytest.mark.parametrize("change", [lambda planes: planes * 0.5, lambda planes: planes[::-1].copy()], ids=["scale", "order"])
+@pytest.mark.parametrize(
+    "change", [lambda planes: planes * 0.5, lambda planes: planes[::-1].copy()], ids=["scale", "order"]
+)
 def test_a_change_to_the_networks_input_refuses_the_bundle(monkeypatch, change):
     sound = Retina.lesion_planes
     monkeypatch.setattr(Retina, "lesion_planes", lambda retina, side: change(sound(retina, side)))
@@ -55,7 +57,11 @@ def test_a_format_1_bundle_keeps_giving_its_scores(released):
     """The expected scores are those that the release which wrote format 1 gave."""
     screener = Screener(released / "appliance/bundles/default")
     assert screener.bundle.manifest.format == 1
-    for rgb, any_dr, referable in ((sample(), 0.14778, 0.01856), (with_lesions(8, 0.5), 0.19292, 0.02752), (with_lesions(40), 0.97544, 0.95016)):
+    for rgb, any_dr, referable in (
+        (sample(), 0.14778, 0.01856),
+        (with_lesions(8, 0.5), 0.19292, 0.02752),
+        (with_lesions(40), 0.97544, 0.95016),
+    ):
         scores = screener.screen_bytes(jpeg(rgb), Identity()).verdict.scores
         assert (scores.any_dr, scores.referable) == pytest.approx((any_dr, referable), abs=2e-3)
 

@@ -5,16 +5,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given, strategies
 from skimage import data as pictures
 
 from appliance import Screener
-from appliance.capture.names import Identity
 from appliance.detectors.retina import Retina
-from appliance.screening.triage import Signs, assess, choose_reason, triage
 from appliance.protocol.vocabulary import OUTCOME_OF, Reason
-from hypothesis import given, strategies
+from appliance.screening.triage import Signs, assess, choose_reason, triage
 from deploy.synthetic import jpeg, sample, with_lesions
 from export import cameras, spoiling
+from export.public_data import hospital_photos
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,10 @@ def test_the_sample_is_routine_and_painted_disease_is_referred(screener):
         (Signs(agreed_on_dr=True, fault=Reason.BLURRED), "blurred"),
         (Signs(agreed_on_dr=True, unfamiliar=True), "unfamiliar"),
         (Signs(agreed_on_dr=True, clear_dr=True, unfamiliar=True, fault=Reason.BLURRED), "referable_dr"),
-        (Signs(agreed_on_dr=True, clear_dr=True, unfamiliar=True, surely_a_fundus=False, fault=Reason.BLURRED), "unfamiliar"),
+        (
+            Signs(agreed_on_dr=True, clear_dr=True, unfamiliar=True, surely_a_fundus=False, fault=Reason.BLURRED),
+            "unfamiliar",
+        ),
         (Signs(clear_dr=True, disputed=True, fault=Reason.BLURRED), "disputed"),
     ],
 )
@@ -60,7 +63,23 @@ def test_the_rules_of_triage(signs, reason):
     assert choose_reason(signs) == reason
 
 
-@given(strategies.sets(strategies.sampled_from(["nearly_black", "agreed_on_dr", "disputed", "other_disease", "clear_other_disease", "unfamiliar", "no_landmarks"]), min_size=1), strategies.booleans())
+@given(
+    strategies.sets(
+        strategies.sampled_from(
+            [
+                "nearly_black",
+                "agreed_on_dr",
+                "disputed",
+                "other_disease",
+                "clear_other_disease",
+                "unfamiliar",
+                "no_landmarks",
+            ]
+        ),
+        min_size=1,
+    ),
+    strategies.booleans(),
+)
 def test_no_doubt_becomes_routine(doubts, mild):
     assert OUTCOME_OF[choose_reason(Signs(mild_dr=mild, **dict.fromkeys(doubts, True)))] != "routine"
 
@@ -134,12 +153,26 @@ def test_a_small_retina_asks_for_a_retake(screener):
 
 @pytest.mark.parametrize(
     "name",
-    ["astronaut", "coffee", "chelsea", "rocket", "immunohistochemistry", "colorwheel", "hubble_deep_field", "logo"],
+    ["astronaut", "coffee", "chelsea", "rocket", "immunohistochemistry", "hubble_deep_field", "logo"],
 )
 @pytest.mark.parametrize("shape", [np.asarray, in_circle])
 def test_an_ordinary_picture_is_rejected(screener, name, shape):
     verdict = screen(screener, shape(np.ascontiguousarray(getattr(pictures, name)()[..., :3])))
     assert (verdict.outcome, verdict.scores) == ("rejected", None)
+
+
+@pytest.mark.parametrize("shape", [np.asarray, in_circle])
+def test_a_smooth_gradient_may_pass_for_a_blurred_retina_but_clears_nobody(screener, shape):
+    assert screen(screener, shape(pictures.colorwheel())).outcome in ("retake", "rejected")
+
+
+def test_real_retinas_with_other_disease_are_neither_rejected_nor_cleared(screener, data):
+    photos = [photo for photo in hospital_photos(data) if photo.role == "held-out"]
+    verdicts = [
+        screener.screen(photo.path) for photo in photos if photo.labels["class"] in ("2.1", "3", "8", "19", "28")
+    ]
+    assert {verdict.outcome for verdict in verdicts} <= {"review", "refer"}
+    assert "other_disease" in {verdict.reason for verdict in verdicts}
 
 
 @pytest.mark.parametrize("bundle", ["default", "paper"])

@@ -18,7 +18,10 @@ def camera(count, shift, prevalence, seed):
     rng = np.random.default_rng(seed)
     ill = rng.random(count) < prevalence
     scores = rng.normal(np.where(ill, 5, -5), np.sqrt(10)) + np.log(prevalence / (1 - prevalence)) + shift
-    return [Grade(Reading(score, score + 0.5, score - 0.5, False), bool(own)) for score, own in zip(scores, ill, strict=True)]
+    return [
+        Grade(Reading(score, score + 0.5, score - 0.5, False), bool(own))
+        for score, own in zip(scores, ill, strict=True)
+    ]
 
 
 def propose(screener, grades, stream=None):
@@ -51,7 +54,10 @@ def test_a_camera_that_scores_high_waits_for_evidence_and_one_that_scores_low_do
     assert low.clears_fewer
 
 
-@pytest.mark.parametrize("careless", [lambda grade, rng: False, lambda grade, rng: rng.random() < 0.5, lambda grade, rng: not grade.referable])
+@pytest.mark.parametrize(
+    "careless",
+    [lambda grade, rng: False, lambda grade, rng: rng.random() < 0.5, lambda grade, rng: not grade.referable],
+)
 def test_careless_grades_cannot_clear_plain_disease(screener, careless):
     rng, honest = np.random.default_rng(0), camera(300, 0, 0.4, 2)
     proposal = propose(screener, [grade._replace(referable=careless(grade, rng)) for grade in honest])
@@ -71,7 +77,9 @@ def test_the_forecast_sorts_as_triage_does_and_other_reasons_for_review_stay(scr
         result = triage(bundle, findings, calibration=calibration)
         sorted_as = [own[0] for own in tuning.sort([result.reading], calibration.cutoffs)]
         assert ["routine", "review", "refer"][sorted_as.index(True)] == OUTCOME_OF[result.reason]
-        assert result.scores.referable == pytest.approx(sigmoid(calibration.slope * result.reading.score + calibration.offset), abs=1e-3)
+        assert result.scores.referable == pytest.approx(
+            sigmoid(calibration.slope * result.reading.score + calibration.offset), abs=1e-3
+        )
         findings.disc = findings.fovea = None
         assert OUTCOME_OF[triage(bundle, findings, calibration=calibration).reason] != "routine"
 
