@@ -1,4 +1,4 @@
-"""Makes more of a visit's photographs ready for a doctor: the fellow eye, or all of them on request."""
+"""Makes more of a visit's photographs ready for a doctor: retaken ones, the fellow eye, or all on request."""
 
 import hashlib
 from contextlib import suppress
@@ -7,7 +7,7 @@ from appliance.capture.deidentify import deidentified
 from appliance.capture.opening import open_retina
 from appliance.capture.orientation import Orientation
 from appliance.capture.picture import BadFile
-from appliance.cases import flagging
+from appliance.cases import flagging, retakes
 from appliance.cases.renames import camera_bytes
 from appliance.cases.results import Results, due_days
 from appliance.config import Config
@@ -56,6 +56,10 @@ def run_errand(results: Results) -> bool:
             done = [_send(results, one, WhySent.REQUESTED, 1) for one in wanted]
             outbox.acknowledge(store, request, None if any(done) or (own and not wanted) else NONE_LEFT)
         elif record:
+            asked = retakes.asked_for(store, own)
+            for one in own:
+                if one.id in asked and not (one.sent or one.verdict.twin_of):
+                    _send(results, one, WhySent.REQUESTED, 1)
             closed = bool(record.closed) or store.clock.now() >= record.at + visits.GAP_SECONDS
             chance = max((one.verdict.sent.chance for one in own if one.verdict.sent), default=1)
             for one in fellows(own, closed):

@@ -2,7 +2,7 @@
 
 from datetime import date
 
-from appliance.cases import referrals, tasks
+from appliance.cases import referrals, retakes, tasks
 from appliance.cases.advice import next_step
 from appliance.cases.visits import Shot, Summary, headline
 from appliance.common.times import DAY
@@ -70,13 +70,18 @@ class Results:
         """For the doctor's answer or, once the doctor has asked for them, for new photographs."""
         return (capture.reviewed_at or capture.at) + due_days(capture.verdict.priority, self.config) * DAY
 
-    def shot(self, capture: Capture, beside: list[Capture], came_again: bool = False) -> Shot:
+    def shot(
+        self, capture: Capture, beside: list[Capture], came_again: bool = False, asked: set[str] | None = None
+    ) -> Shot:
         review = capture.review
+        asked = retakes.asked_for(self.store, beside) if asked is None else asked
         others = [
             other for other in beside if other.eye == capture.eye != Eye.UNKNOWN and other.review is not capture.review
         ]
         read = any(other.review and other.review.grade is not None and not other.review.retake for other in others)
-        retaken = review and review.retake and any(other.at > (capture.reviewed_at or 0) for other in others)
+        # A poor new photograph must not leave an older one to clear the eye.
+        clear = [other for other in others if other.verdict.outcome == Outcome.ROUTINE]
+        retaken = any(retakes.follows(one, capture) and (one.id in asked or not clear) for one in others)
         return Shot(
             capture.verdict,
             Eye.UNKNOWN if capture.eye_conflict else capture.eye,
@@ -85,6 +90,7 @@ class Results:
             shared=captures.is_shared(self.store, capture.verdict.sha256, capture.pixels, capture.patient),
             made_good=bool(retaken if review and review.retake else read),
             refer_mild=self.config.refer_at == "any",
+            asked_for=capture.id in asked,
         )
 
     def loose_headline(self, capture: Capture) -> str:
@@ -117,7 +123,8 @@ class Results:
         store, now = self.store, self.store.clock.now()
         own, came_again = captures.of_visit(store, record.id), self._came_again(record)
         record.at = max((capture.at for capture in own), default=record.at)
-        shots = [self.shot(capture, own, came_again) for capture in own]
+        asked = retakes.asked_for(store, own)
+        shots = [self.shot(capture, own, came_again, asked) for capture in own]
         summary = Summary(shots, bool(record.closed) or now >= record.at + GAP_SECONDS)
         before = record.result if record.body else None
         current = self._describe(record, summary, before, referral, came_again)
@@ -135,7 +142,7 @@ class Results:
         ]
         record.next_look = min((moment for moment in moments if moment > now), default=None)
         visits.save(store, record)
-        if self.config.hub and any(capture.sent and not capture.review for capture in own):
+        if self.config.hub and any((capture.sent or capture.id in asked) and not capture.review for capture in own):
             visits.add_errand(store, record.id)
         return current
 

@@ -36,6 +36,7 @@ class Shot:
     shared: bool = False  # it is also filed under another patient
     made_good: bool = False  # a doctor could not read it, and another photograph stands in
     refer_mild: bool = False
+    asked_for: bool = False  # a doctor asked for this new photograph
 
     @cached_property
     def standing(self) -> Standing:
@@ -46,6 +47,10 @@ class Shot:
         if found == "routine":
             return "retake" if self.shared else "disc_only" if self.verdict.view == View.DISC else "routine"
         return found
+
+    @property
+    def needs_doctor(self) -> bool:
+        return self.verdict.outcome == Outcome.REVIEW or self.asked_for
 
     @property
     def result(self) -> EyeResult:
@@ -65,8 +70,8 @@ class Shot:
 
 _UNGRADED: list[tuple[Standing, Callable[[Shot], object]]] = [
     ("disease", lambda shot: shot.verdict.outcome == Outcome.REFER),
-    ("review_overdue", lambda shot: shot.verdict.outcome == Outcome.REVIEW and shot.overdue),
-    ("review", lambda shot: shot.verdict.outcome == Outcome.REVIEW),
+    ("review_overdue", lambda shot: shot.needs_doctor and shot.overdue),
+    ("review", lambda shot: shot.needs_doctor),
     ("routine", lambda shot: shot.verdict.outcome == Outcome.ROUTINE),
     ("routine", lambda shot: shot.verdict.reason == Reason.SHARED_PHOTOGRAPH),  # once it is shared no longer
     ("retake", lambda shot: True),
@@ -79,7 +84,7 @@ _GRADED: list[tuple[Standing, Callable[[Shot, Review], object]]] = [
     ("retake", lambda shot, review: shot.made_good and (review.retake or review.grade is None)),
     ("ungradable", lambda shot, review: review.retake and shot.overdue),
     ("doctor_retake", lambda shot, review: review.retake),
-    ("ungradable", lambda shot, review: review.grade is None and shot.verdict.outcome == Outcome.REVIEW),
+    ("ungradable", lambda shot, review: review.grade is None and shot.needs_doctor),
     ("retake", lambda shot, review: review.grade is None),
     ("routine", lambda shot, review: True),
 ]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from appliance.protocol.messages import Visit
-from appliance.protocol.vocabulary import REFERABLE_GRADE, Eye, OtherFinding, Outcome, ReferralState
+from appliance.protocol.vocabulary import REFERABLE_GRADE, Eye, OtherFinding, Outcome, ReferralState, WhySent
 
 _URGENT_GRADE = 3
 _OPEN = (ReferralState.NOT_TOLD, ReferralState.TOLD, ReferralState.BOOKED)
@@ -99,7 +99,8 @@ def final_result(visit: Visit, started: float, photographs: list[Photograph]) ->
     raised = bool(referring) and visit.outcome != "refer"
     outcome = "refer" if raised else visit.outcome
     answered = bool(disputed) and not unanswered
-    waiting = outcome == "review" and not answered
+    retaken = any(one.row.why == WhySent.REQUESTED and not one.doctor for one in photographs)
+    waiting = outcome == "review" and (retaken or not answered)
     referral = visit.referral if visit.outcome == "refer" else None
     return {
         "patient": visit.patient,
@@ -107,7 +108,7 @@ def final_result(visit: Visit, started: float, photographs: list[Photograph]) ->
         "outcome": outcome,
         "reason": _reason(visit, referring),
         "urgent": (visit.urgent and outcome in ("refer", "review")) or any(one.doctor_urges for one in referring),
-        "unconfirmed": raised or (outcome == "review" and answered),
+        "unconfirmed": raised or (outcome == "review" and not waiting),
         "told": not raised and (visit.told or bool(referral and referral.state in _WAS_TOLD)),
         "referral": referral and referral.state.value,
         "due": referral.due if referral and referral.state in _OPEN else None,

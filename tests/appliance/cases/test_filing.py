@@ -46,7 +46,7 @@ def test_the_photograph_that_a_doctor_asked_for_joins_without_a_question(desk):
     desk.shoot("a.jpg", looks="left")
     desk.grade(desk.shoot("b.jpg", "disputed", looks="right"), None, retake=True)
     desk.shoot("c.jpg", looks="right")
-    assert (desk.visit(7).outcome, desk.waiting()) == ("routine", [])
+    assert (desk.visit(7).outcome, desk.waiting()) == ("review", [])
 
 
 def test_two_views_of_each_eye_are_one_patient(desk):

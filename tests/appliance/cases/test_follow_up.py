@@ -124,7 +124,10 @@ def test_new_photographs_that_a_doctor_asked_for_are_awaited_until_the_deadline(
     desk.wait(8 * DAY, monkeypatch)
     assert desk.to_do() == [("7", "retake")]
     if comes:
-        desk.both(7)
+        new = desk.both(7)
+        assert desk.visit(7).reason == "awaiting_doctor"
+        assert (new.id, "requested") in [(one["verdict"], one["sent"]["why"]) for one in desk.messages("image")]
+        desk.grade(new, 0)
         desk.tell(7)
     desk.wait(7 * DAY, monkeypatch)
     assert (visits.get(desk.store, first).result.reason, desk.to_do()) == (
@@ -137,8 +140,19 @@ def test_only_a_photograph_taken_after_the_doctor_asked_stands_in(desk):
     desk.shoot("7_right_2.jpg")
     desk.grade(right, None, retake=True)
     assert desk.visit(7).reason == "doctor_retake"
-    desk.shoot("7_right_3.jpg")
+    desk.shoot("7_right_3.jpg", "blurred")
+    assert desk.visit(7).reason == "doctor_retake"
+    new = desk.shoot("7_right_4.jpg")
+    assert desk.visit(7).reason == "awaiting_doctor"
+    desk.grade(new, 0)
     assert desk.visit(7).outcome == "routine"
+
+
+def test_a_new_photograph_that_the_doctor_never_grades_becomes_a_referral(desk):
+    desk.grade(desk.both(7, "disputed"), None, retake=True)
+    desk.shoot("7_right_2.jpg")
+    desk.wait(15 * DAY)
+    assert desk.visit(7).reason == "review_overdue"
 
 
 def test_a_note_on_a_photograph_with_no_patient_reaches_the_list(desk):
