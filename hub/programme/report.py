@@ -106,7 +106,6 @@ def in_brief(database: Database, period: Period, device: str = "") -> dict[str, 
 
 
 def report(database: Database, period: Period, device: str = "", with_trend: bool = False) -> Report:
-    """The page has the trend, and the spreadsheet `patients`, which alone costs as much as all the rest."""
     within, whole, aggregates = _within(device), _bounds(period), _aggregates(period)
     parts = period.parts() if with_trend else []
     starts = [part.start for part in parts]
@@ -115,9 +114,8 @@ def report(database: Database, period: Period, device: str = "", with_trend: boo
         enrolled = select(t.appliances.c.name).where(~t.appliances.c.observer, ~t.appliances.c.revoked)
         clinics.update({name: Figures() for name in connection.scalars(enrolled) if device in ("", name)})
         queries = [select(_r.device, *aggregates).where(*within).group_by(_r.device)]
-        if not with_trend:
-            patients = select(_r.device, _r.patient).where(*within).distinct().subquery()
-            queries.append(select(patients.c.device, func.count().label("patients")).group_by(patients.c.device))
+        patients = select(_r.device, _r.patient).where(*within).distinct().subquery()
+        queries.append(select(patients.c.device, func.count().label("patients")).group_by(patients.c.device))
         for query in queries:
             for row in connection.execute(query, whole):
                 _add(clinics[row.device], row)

@@ -202,6 +202,13 @@ def test_a_bad_filter_is_named(manager, path, problem):
     assert (answer.status_code, problem in answer.text) == (422, True)
 
 
+def test_the_report_page_tells_people_from_visits(database, manager, clinic):
+    deliver(database, clinic.screen("first").screen("again", patient="first").take())
+    today = datetime.now(UTC).date()
+    page = manager.get("/report", params={"since": today - timedelta(2), "until": today + timedelta(1)}).text
+    assert re.search(r">2</a>\s*<span>screening visits</span><small>people: 1<", page)
+
+
 def test_a_camera_with_a_wrong_clock_counts_on_the_day_of_arrival(database, clinic):
     clinic.screen("past", when=datetime(1970, 1, 2, tzinfo=UTC)).screen("future", when=datetime(2099, 1, 1, tzinfo=UTC))
     at_hub(database, *clinic.take())
