@@ -73,7 +73,7 @@ def retrain(old: Bundle, cases: list[Labelled], out: Path, name: str, workers: W
     with tempfile.TemporaryDirectory() as scratch:
         for fold in np.unique(folds[fair]):
             trial = refit(folds != fold, Path(scratch, str(fold)))
-            after |= {index: triage(trial, findings[index]) for index in np.flatnonzero(fair & (folds == fold))}
+            after |= {int(index): triage(trial, findings[index]) for index in np.flatnonzero(fair & (folds == fold))}
     measured = [cases[index] for index in after]
     rows = gate.compare(measured, [triage(old, findings[index]) for index in after], list(after.values()))
     withheld = gate.reason_to_withhold(rows, measured, old.manifest.recipe.review_budget)

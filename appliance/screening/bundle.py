@@ -45,6 +45,8 @@ class Bundle:
 
     def answer_known_picture(self) -> dict[str, float]:
         features = self.examine(known_picture.drawn_retina()).features
+        if missing := ", ".join(sorted(set(self.manifest.features) - features.keys())):
+            raise BundleError(f"the bundle is incompatible: no detector gives {missing}")
         columns, decision = as_columns(features), self.manifest.decision
         opinion = opine(decision, ask_members(decision, self.models, columns), columns)
         # A certain score is counted as merely sure, since its logit would magnify any rounding.
