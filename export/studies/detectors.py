@@ -55,7 +55,7 @@ def _pixel_counts(bundle: str, photo: PublicPhoto) -> Ints:
     counts = []
     for logits, folder in zip(lesion_logits(retina, screener_for(bundle).bundle.toolkit), MASK_FOLDERS, strict=True):
         truth = read_mask(photo, folder) > 0
-        pixels = logits.transpose(2, 0, 3, 1).reshape(SIDE, SIDE)
+        pixels = cv2.resize(logits.transpose(2, 0, 3, 1).reshape(2 * logits.shape[-1], -1), (SIDE, SIDE))
         levels = np.clip((pixels + 12) / 24, 0, 1) * (_LEVELS - 1) * (retina.mask() > 0)
         full = _onto_frame(levels, field.scaled(1 / picture.scale), truth.shape).astype(np.uint16)
         counts.append([np.bincount(full[side], minlength=_LEVELS) for side in (~truth, truth)])

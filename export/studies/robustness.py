@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from appliance.capture.decode import decode
 from appliance.capture.names import Identity
+from appliance.capture.picture import BadFile
 from appliance.common.arrays import Image
 from appliance.detectors.field import find_field
 from appliance.detectors.retina import cut_square
@@ -41,7 +42,14 @@ def _outcomes(bundle: str, path: Path, seed: int) -> list[Outcome]:
         cv2.imencode(".png", own[..., ::-1], [cv2.IMWRITE_PNG_COMPRESSION, 0])[1].tobytes()
         for own in [image, *(change(image, rng) for change in MILD.values()), *spoiled]
     )
-    return [screener_for(bundle).screen_bytes(file, Identity()).verdict.outcome for file in files]
+    return [_outcome(bundle, file) for file in files]
+
+
+def _outcome(bundle: str, file: bytes) -> Outcome:
+    try:
+        return screener_for(bundle).screen_bytes(file, Identity()).verdict.outcome
+    except BadFile:
+        return Outcome.REJECTED
 
 
 def run(study: Study) -> str:
