@@ -94,6 +94,7 @@ class Config(Settings):
     dicom: Dicom | None = None
     storage: Storage = Storage()
     backup: Backups | None = None
+    backed_up_elsewhere: bool = False
 
     @field_validator("bundle")
     @classmethod

@@ -180,6 +180,8 @@ class Daemon:
         self.store.save_clock()
         self.lenses.save()
         self.health.alarm("backup", backup.overdue(self.store, self.config.backup))
+        if not (self.config.backup or self.config.backed_up_elsewhere):
+            self.health.alarm("no_backup", backup.not_set_up(self.store))
         if not self.backlog:
             self.health.alarm("storage", None)
 

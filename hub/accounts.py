@@ -82,11 +82,12 @@ def list_users(database: Database) -> Sequence[Any]:
     return database.all(select(t.users).order_by(t.users.c.name))
 
 
-def remove_user(database: Database, name: str) -> None:
+def remove(database: Database, kind: Literal["user", "token"], name: str) -> None:
+    table, action = {"user": (t.users, "removed an account"), "token": (t.tokens, "removed a token")}[kind]
     with database.write() as connection:
-        if not connection.execute(delete(t.users).where(t.users.c.name == name.lower())).rowcount:
-            raise UserError(f"there is no user {name}")
-        log.note(connection, log.COMMAND_LINE, "removed an account", name.lower())
+        if not connection.execute(delete(table).filter_by(name=name.lower())).rowcount:
+            raise UserError(f"there is no {kind} {name}")
+        log.note(connection, log.COMMAND_LINE, action, name.lower())
 
 
 def _digest(token: str) -> str:
@@ -171,13 +172,6 @@ def set_token(database: Database, name: str, scope: Scope) -> str:
 
 def list_tokens(database: Database) -> Sequence[Any]:
     return database.all(select(t.tokens).order_by(t.tokens.c.name))
-
-
-def remove_token(database: Database, name: str) -> None:
-    with database.write() as connection:
-        if not connection.execute(delete(t.tokens).where(t.tokens.c.name == name.lower())).rowcount:
-            raise UserError(f"there is no token {name}")
-        log.note(connection, log.COMMAND_LINE, "removed a token", name.lower())
 
 
 def bearer_of(database: Database, token: str, scope: Scope) -> str | None:

@@ -6,7 +6,7 @@ from sqlalchemy import Engine, delete, func, insert, select
 
 from appliance.common.backup_zip import Setup, pack, scratch_folder, unpack
 from appliance.common.errors import UserError
-from hub import acl, ingest, log
+from hub import acl, backup_alarm, ingest, log
 from hub import tables as t
 from hub.database import SQLITE_FILE, Database, migrate, sqlite_engine
 from hub.doctor.tables import metadata
@@ -33,7 +33,7 @@ def back_up(database: Database, out: BinaryIO, setup: Setup | None = None) -> No
         _copy(database.engine, snapshot)
         snapshot.dispose()
         pack(out, scratch / SQLITE_FILE, database.folder, ("images", "bundles"), setup)
-    log.record(database, log.COMMAND_LINE, "made a backup")
+    log.record(database, log.COMMAND_LINE, backup_alarm.MADE)
 
 
 def restore(database: Database, source: BinaryIO) -> None:

@@ -54,6 +54,7 @@ class HubConfig(Settings):
     expected: Expected = Expected()
     notify: Notify = Notify()
     backup: Backups | None = None
+    backed_up_elsewhere: bool = False
 
     @model_validator(mode="after")
     def _confine_broker(self) -> Self:

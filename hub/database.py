@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
+from pydantic_core import to_json
 from sqlalchemy import (
     ColumnElement,
     Connection,
@@ -17,6 +18,8 @@ from sqlalchemy import (
     bindparam,
     create_engine,
     event,
+    func,
+    literal_column,
     make_url,
     select,
     text,
@@ -81,6 +84,18 @@ def put(connection: Connection, table: Table, rows: list[dict[str, Any]], keep: 
         statement, key = upsert(connection, table), table.primary_key.columns.keys()
         replaced = {name: statement.excluded[name] for name in rows[0] if name not in (*key, *keep)}
         connection.execute(statement.on_conflict_do_update(index_elements=key, set_=replaced), rows)
+
+
+def insert_new(connection: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
+    """Those whose keys are not taken. PostgreSQL gets them as one document, which halves the cost of a row."""
+    statement = upsert(connection, table).on_conflict_do_nothing()
+    if connection.dialect.name == "postgresql":
+        names = list(rows[0])
+        document = func.json_populate_recordset(literal_column(f"NULL::{table.name}"), text("CAST(:rows AS json)"))
+        statement = statement.from_select(names, select(document.table_valued(*names)))
+        connection.execute(statement, {"rows": to_json(rows).decode()})
+    else:
+        connection.execute(statement, rows)
 
 
 def in_parts(values: Iterable[T], size: int = 5000) -> Iterator[list[T]]:

@@ -1,5 +1,6 @@
 """`fundusbox-hub run`: the broker if it is embedded, the MQTT client, and the web server."""
 
+import gc
 import logging
 import queue
 import threading
@@ -98,6 +99,7 @@ def run(database: Database, process: int, stop: threading.Event) -> None:
         web = config.web.model_copy(update={"port": config.web.port + process - 1})
 
         def ready() -> None:
+            gc.freeze()  # each large batch sets off a full collection, which need not walk what the start has made
             log.info("Ready at %s", web.address("http"))
             notify_systemd("READY=1")
 

@@ -89,6 +89,7 @@ streams = Table(
     *(Column(name, Double, nullable=False, server_default="0") for name in ("began", "heard")),
 )
 # One photograph, as it is now filed. `outcome` is the model's word, and `result` the last one: a doctor's, if any.
+# `urgent` goes with `result`, and is set only for a referral.
 verdicts = Table(
     "verdicts",
     metadata,
@@ -100,7 +101,7 @@ verdicts = Table(
     *optional(Text, "patient", "visit", "twin_of", "replaces", "why", "patient_number", "accession"),
     *optional(Double, "oedema_risk", "referable_score", "chance"),
     Column("grade", Integer),
-    *flags("archive", "withdrawn"),
+    *flags("archive", "withdrawn", "urgent"),
     _one_of("verdicts", "outcome", Outcome),
     _one_of("verdicts", "result", Outcome),
     _one_of("verdicts", "eye", Eye),
@@ -108,6 +109,7 @@ verdicts = Table(
     Index("verdicts_by_device", "device", "captured", "n"),
     Index("verdicts_by_result", "result", "captured", "n"),
     _partial("verdicts_apart", "archive", "captured", "n", where="visit IS NULL"),
+    _partial("verdicts_urgent_apart", "captured", where="urgent AND visit IS NULL"),
     *(
         _partial(f"verdicts_by_{column}", column)
         for column in ("patient", "visit", "twin_of", "replaces", "patient_number", "accession")

@@ -38,7 +38,7 @@ def data():
 
 @pytest.fixture(scope="session")
 def released(tmp_path_factory):
-    """The tree of release 0.1.0, from the repository's history."""
+    """The tree of release 0.1.0, from the repository's history. Put it first on PYTHONPATH to run it."""
     folder = tmp_path_factory.mktemp("released")
     run("git", "archive", "--output", folder / "tree.tar", "4aa3bff", cwd=ROOT)
     run("tar", "-xf", "tree.tar", cwd=folder)

@@ -31,6 +31,7 @@ from appliance.link.sync import describe
 from appliance.protocol.site_settings import PRESETS, naming_pattern
 from appliance.screener import Screener
 from appliance.screening.bundle import Bundle
+from appliance.store import backup
 from appliance.store.database import DATABASE, Store, is_running
 
 _PREVIEWED, _SCREENED, _LOOKED_AT = 10, 12, 200
@@ -122,6 +123,19 @@ def _bundle(config: Config) -> str:
     return f"{Bundle(updates.active_bundle(Store(config.state_dir), config)).manifest.version} passes its known answers"
 
 
+def _backup(config: Config) -> str:
+    store = Store(config.state_dir)
+    if config.backup:
+        if problem := backup.overdue(store, config.backup):
+            raise UserError(problem)
+        return f"nightly, to {config.backup.folder}; the last is {store.get('last_backup') or 'yet to be made'}"
+    if config.backed_up_elsewhere:
+        return "the site makes its own"
+    if problem := backup.not_set_up(store):
+        raise UserError(problem)
+    return "nightly backups are off; turn them on before you screen patients"
+
+
 _CHECKS: list[tuple[str, Callable[[Config], str], str]] = [
     ("folder", _folder, "Check camera.folder, that the share is mounted, and that the service's user may read it."),
     ("disk", _disk, "Free some space, and check that the service's user owns state_dir. Restore a damaged database."),
@@ -130,6 +144,7 @@ _CHECKS: list[tuple[str, Callable[[Config], str], str]] = [
     ("broker", _broker, "Check mqtt.url, mqtt.ca_file, the credentials and the line. Screening works without it."),
     ("hub", _hub, "Check hub.url, hub.ca_file and the line. After 401, enrol this appliance again."),
     ("clock", _clock, "Run `timedatectl set-ntp true`, or set the date by hand."),
+    ("backup", _backup, "Until one is made, a failed disk loses the patients' details and the list of referrals."),
 ]
 
 

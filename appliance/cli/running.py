@@ -76,7 +76,7 @@ def status(config: ConfigFile = INSTALLED, as_json: Json = False) -> None:
 
 @app.command()
 def check(config: ConfigFile = INSTALLED) -> None:
-    """Test config, folder, disk, bundle, broker, hub and clock, and preview how file names are read."""
+    """Test config, folder, disk, bundle, broker, hub, clock and backups, and preview how file names are read."""
     from appliance.cli.checkup import check_all
 
     raise typer.Exit(0 if check_all(read_config(config)) else 1)

@@ -17,10 +17,12 @@ from pyrage import x25519
 from appliance.common.errors import UserError
 from appliance.common.files import sync_folder
 from appliance.common.settings import Backups
+from appliance.common.times import DAY
 
 _AGE_HEADER = b"age-encryption.org/"
 _SPARE_BYTES = 10**9  # a backup beside the live data must not crowd out the day's work
 _TIME_TO_CATCH_UP = 3600  # seconds after boot, for the backup that was missed while the machine was off
+_TRIAL, _BY_HAND_LASTS = 2 * DAY, 7 * DAY  # with no nightly backups
 
 
 @contextmanager
@@ -146,3 +148,10 @@ def overdue(settings: Backups, seconds_since_last: float) -> str | None:
     if seconds_since_last < limit or time.monotonic() < min(limit, _TIME_TO_CATCH_UP):
         return None
     return f"No backup has been made for over {settings.overdue_hours:g} hours. Run the backup command to see why."
+
+
+def not_set_up(seconds_in_use: float | None, seconds_since_last: float | None) -> str | None:
+    """The alarm's text, with no nightly backups. A machine that holds no photograph has nothing to lose."""
+    if (seconds_in_use or 0) < _TRIAL or (seconds_since_last is not None and seconds_since_last < _BY_HAND_LASTS):
+        return None
+    return 'Nightly backups are off, and none was made this week. See "Backups" in docs/install.md.'

@@ -1,7 +1,7 @@
 """The appliance's state in one zip file, and back."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,6 +20,8 @@ def back_up(store: Store, out: BinaryIO, setup: Setup | None = None) -> None:
         with closing(sqlite3.connect(store.folder / DATABASE)) as live, closing(sqlite3.connect(snapshot)) as copy:
             live.backup(copy)
         pack(out, snapshot, store.folder, ("spool", "inbox", "pictures", "bundles"), setup)
+    with suppress(sqlite3.OperationalError):  # a full disk must not cost the backup
+        store.set("backed_up_at", store.clock.now())
 
 
 def note_nightly(store: Store, path: Path) -> None:
@@ -33,6 +35,13 @@ def overdue(store: Store, settings: Backups | None) -> str | None:
     if store.get("backup_due_from") is None:
         store.set("backup_due_from", store.clock.now())
     return backup_files.overdue(settings, store.clock.now() - store.get("backup_due_from"))
+
+
+def not_set_up(store: Store) -> str | None:
+    """The alarm's text, for an appliance with no nightly backups."""
+    moments = store.value("SELECT at FROM captures ORDER BY n LIMIT 1"), store.get("backed_up_at")
+    in_use, since_last = (None if moment is None else store.clock.now() - moment for moment in moments)
+    return backup_files.not_set_up(in_use, since_last)
 
 
 def restore(source: BinaryIO, folder: Path) -> None:

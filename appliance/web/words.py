@@ -102,6 +102,7 @@ ALARMS = {
     "disk_low": "The disk is nearly full. Call technical support.",
     "over_budget": "The disk is nearly full. Call technical support.",
     "backup": "The backup is overdue. Check that its disk is plugged in, or call technical support.",
+    "no_backup": "This machine has no backups. Go on screening, and tell technical support.",
     "put_back": "This machine was put back to an earlier day. Check the latest patients' details and tasks.",
     "name_shared": "Part of the appliance is not working. Call technical support.",
     "clock": "The clock is wrong. Set the date.",

@@ -48,7 +48,7 @@ def remove(name: str, config: ConfigFile = None) -> None:
     from hub import accounts
 
     with open_hub(config) as database:
-        accounts.remove_user(database, name)
+        accounts.remove(database, "user", name)
     print(f"Removed {name}.")
 
 
@@ -81,5 +81,5 @@ def remove_token(name: str, config: ConfigFile = None) -> None:
     from hub import accounts
 
     with open_hub(config) as database:
-        accounts.remove_token(database, name)
+        accounts.remove(database, "token", name)
     print(f"Removed {name}.")

@@ -4,13 +4,14 @@ import fcntl
 import hashlib
 import os
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import simplejpeg
 from sqlalchemy import select, update
 
 from appliance.common.files import sync_folder
-from hub.database import Database
+from hub.database import Database, among, in_parts
 from hub.doctor.tables import cases
 
 
@@ -28,11 +29,15 @@ def wanted(database: Database, device: str) -> list[str]:
 
 def want_missing_images(database: Database) -> None:
     """After a restore or a disk fault, the database may list images that are missing or cut short."""
-    held = {path.stem: path.stat().st_size for path in database.images.glob("*/*.jpg")}
-    with database.write() as connection:
-        for verdict, size in connection.execute(select(cases.c.id, cases.c.image_bytes).where(cases.c.has_image)).all():
-            if held.get(verdict) != size:
-                connection.execute(update(cases).where(cases.c.id == verdict).values(has_image=False))
+    # The rows first: an image that another hub process takes meanwhile is then not among them.
+    listed = database.all(select(cases.c.id, cases.c.image_bytes).where(cases.c.has_image))
+    held = {}
+    for folder in filter(Path.is_dir, database.images.iterdir()):
+        for file in os.scandir(folder):
+            with suppress(FileNotFoundError):  # it has just been erased
+                held[file.name] = file.stat().st_size
+    for missing in in_parts(verdict for verdict, size in listed if held.get(f"{verdict}.jpg") != size):
+        database.run(update(cases).where(among(cases.c.id, missing)).values(has_image=False))
 
 
 def append(database: Database, case: Any, offset: int, chunk: bytes) -> int:

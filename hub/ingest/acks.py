@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, delete, select, update
 
-from appliance.protocol.messages import Ack, BundleOffer, Erase
+from appliance.protocol.messages import Ack, BundleOffer, Erase, Withdrawal
 from hub import log, orders
 from hub import tables as t
 from hub.database import among
@@ -33,4 +33,6 @@ def store(connection: Connection, ack: Ack) -> str | None:
     if order.kind == BundleOffer.kind:
         action = "refused a bundle" if ack.refused else "installed a bundle"
         log.note(connection, str(ack.device), action, ack.refused or "")
+    if order.kind == Withdrawal.kind and ack.refused:
+        log.note(connection, str(ack.device), "refused a withdrawal", ack.refused)
     return str(order.kind)

@@ -8,9 +8,9 @@ from sqlalchemy import Connection, delete, select, update
 
 from appliance.common.times import DAY
 from appliance.protocol.messages import Ack, Filing, Image, Verdict
-from appliance.protocol.vocabulary import Outcome, Reason
+from appliance.protocol.vocabulary import Outcome, Priority, Reason
 from hub import tables as t
-from hub.database import among, put, upsert
+from hub.database import among, insert_new, put, upsert
 from hub.doctor import cases, grading
 from hub.ingest import visits
 from hub.programme.periods import believed
@@ -51,6 +51,7 @@ def _row(verdict: Verdict, now: float) -> dict[str, Any]:
         "replaces": verdict.replaces,
         "archive": verdict.archive,
         "withdrawn": False,
+        "urgent": verdict.outcome == Outcome.REFER and verdict.priority == Priority.URGENT,
     }
 
 
@@ -106,7 +107,7 @@ def _insert(connection: Connection, by_id: dict[str, Verdict]) -> list[Verdict]:
     if not by_id:
         return []
     new, rows = list(by_id.values()), [_row(verdict, now) for verdict in by_id.values()]
-    connection.execute(upsert(connection, t.verdicts).on_conflict_do_nothing(), rows)
+    insert_new(connection, t.verdicts, rows)
     if sent := [(verdict, row["captured"]) for verdict, row in zip(new, rows, strict=True) if verdict.sent]:
         cases.add(connection, sent)
     _tally(connection, rows)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from appliance.common.times import DAY
 from hub import backup_alarm
@@ -15,13 +15,13 @@ from hub.programme.sites import Site
 _REVOKED_FOLLOWED_FOR = 30 * DAY
 # The most pressing come first.
 KINDS = {
-    "urgent": "Urgent cases overdue",
+    "urgent": "Urgent cases",
     "unheard": "Doctors' answers that have not reached the clinic",
     "silent": "Silent clinics",
     "alarm": "Alarms",
     "backup": "The hub's backup",
     "message": "Refused messages",
-    "bundle": "Refused bundles",
+    "bundle": "Bundles",
     "calibration": "Calibrations to accept",
     "drift": "Drift",
     "never": "Not yet connected",
@@ -35,7 +35,7 @@ class Event:
     text: str  # the hub's own words, which may leave it
     code: str = ""  # tells apart one clinic's events of a kind
     detail: str = ""  # what an appliance wrote. It could name a file, so it stays behind the login
-    outcome: str = ""  # the filter of Results that lists its patients
+    search: dict[str, str] = field(default_factory=dict)  # what lists its patients in Results
 
     @property
     def key(self) -> str:
@@ -50,13 +50,16 @@ def _of_patients(site: Site) -> Iterator[Event]:
     """A rising count is a new event: it is another patient."""
     if count := site.urgent_unanswered:
         text = f"{_many(count, 'urgent case')} past the deadline for a doctor's answer."
-        yield Event("urgent", site.name, text, f"unanswered {count}", outcome="urgent")
+        yield Event("urgent", site.name, text, f"unanswered {count}", search={"outcome": "urgent"})
     if count := site.urgent_overdue:
         text = f"{_many(count, 'urgent referral')} not seen by the due date."
-        yield Event("urgent", site.name, text, f"overdue {count}", outcome="urgent_overdue")
+        yield Event("urgent", site.name, text, f"overdue {count}", search={"outcome": "urgent_overdue"})
+    if count := site.urgent_unfiled:
+        text = f"{_many(count, 'photograph')} referred urgently, with no patient. Ask the clinic whose."
+        yield Event("urgent", site.name, text, f"unfiled {count}", search={"show": "no_patient", "outcome": "refer"})
     if count := site.unheard:
         text = f"A doctor has referred {_many(count, 'patient')}, and the appliance has not heard. Call the clinic."
-        yield Event("unheard", site.name, text, str(count), outcome="unheard")
+        yield Event("unheard", site.name, text, str(count), search={"outcome": "unheard"})
     if count := site.half_told:
         text = f"Version 0.1.0 took {_many(count, 'answer')} as a plain referral, without the reason. Upgrade it."
         yield Event("unheard", site.name, text, f"upgrade {count}")
@@ -77,6 +80,9 @@ def _of_appliance(site: Site, expected: Expected) -> Iterator[Event]:
         yield Event("message", site.name, f"A {one.kind} message was refused {ago(one.at)} ago.", one.kind, one.reason)
     if site.bundle_refused not in (None, "withdrawn"):  # the hub's own word on an offer that it took back
         yield Event("bundle", site.name, "It refused the latest bundle.", detail=site.bundle_refused)
+    if site.status and (why := site.withdrawals_refused.get(site.status.bundle or "")):
+        text = "It refused to give up a withdrawn bundle, and still screens with it. Release a newer one."
+        yield Event("bundle", site.name, text, "withdrawal", why)
     for camera in site.status.cameras if site.status else ():
         if camera.proposal:
             text = f"Camera {camera.camera} could clear more patients. See before and after."

@@ -59,6 +59,13 @@ class Photograph:
         return Outcome.RETAKE if self.doctor.retake else Outcome.ROUTINE
 
     @property
+    def urgent(self) -> bool:
+        """A doctor who cannot read it has not eased it."""
+        if self.doctor and (self.doctor_refers or self.doctor.grade is not None):
+            return self.doctor_urges
+        return bool(self.row.urgent and self.result == Outcome.REFER)
+
+    @property
     def grade(self) -> int | None:
         """A disputed grade is not stated until a doctor gives one."""
         automatic = self.row.grade if self.row.outcome in (Outcome.ROUTINE, Outcome.REFER) else None

@@ -54,9 +54,12 @@ def settle_photographs(connection: Connection, device: str, verdicts: Iterable[s
     """Returns their visits."""
     columns, ids = t.verdicts.c, list(verdicts)
     found = _photographs(connection, (columns.device == device) & (columns.id.in_(ids) | columns.twin_of.in_(ids)))
-    for result in {one.result for one in found}:
-        changed = [one.row.id for one in found if one.result == result != one.row.result]
-        connection.execute(update(t.verdicts).where(columns.id.in_(changed)).values(result=str(result)))
+    changed = defaultdict(list)
+    for one in found:
+        if (one.result, one.urgent) != (one.row.result, one.row.urgent):
+            changed[str(one.result), one.urgent].append(one.row.id)
+    for (result, urgent), own in changed.items():
+        connection.execute(update(t.verdicts).where(columns.id.in_(own)).values(result=result, urgent=urgent))
     connection.execute(delete(t.audits).where(t.audits.c.verdict.in_([one.row.id for one in found])))
     put(connection, t.audits, [_audit(one) for one in found if _is_audit(one)])
     return {(device, one.row.visit) for one in found if one.row.visit}

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import func, select, text
 
 from appliance.common.times import DAY
-from appliance.protocol.messages import BundleOffer, Status
+from appliance.protocol.messages import BundleOffer, Status, Withdrawal
 from hub import tables as t
 from hub.database import Database
 from hub.doctor.cases import URGENT
@@ -22,6 +22,8 @@ _OFFLINE_AFTER = 180  # seconds; an appliance reports every 30
 _REFUSAL_SHOWN_FOR = 7 * DAY
 _HEARD_WITHIN = 600  # seconds in which a clinic that is online has acted on a doctor's referral
 _IMAGE_AWAITED_FOR = 30 * DAY
+_FILED_WITHIN = 3600  # seconds in which an operator has said whose photograph it is
+_UNFILED_SHOWN_FOR = 30 * DAY  # no word will come that such a patient was seen
 _WEEKS = 26
 _r = t.results.c
 
@@ -39,11 +41,13 @@ class Site:
     urgent_unanswered: int = 0  # past the doctors' deadline
     overdue: int = 0
     urgent_overdue: int = 0
+    urgent_unfiled: int = 0  # referred photographs with no patient
     unheard: int = 0  # referred by a doctor, and the clinic does not know
     half_told: int = 0  # doctors' answers that its old software could take only as a plain referral
     set_aside: int = 0
     refusals: list[Any] = field(default_factory=list)
     bundle_refused: str | None = None
+    withdrawals_refused: dict[str, str] = field(default_factory=dict)  # by the bundle's version, why
 
     @property
     def contact(self) -> str:
@@ -65,7 +69,7 @@ class Site:
 def _counts(database: Database) -> list[Any]:
     """Each gives a device, and fields of its `Site`. A flag is worded as in its partial index."""
     now, group, count = time.time(), groups.visits(today(database.config.time_zone)), func.count
-    c = cases.c
+    c, v = cases.c, t.verdicts.c
     return [
         select(
             _r.device,
@@ -82,6 +86,11 @@ def _counts(database: Database) -> list[Any]:
         ),
         select(_r.device, count().label("overdue"), count().filter(_r.urgent).label("urgent_overdue")).where(
             group["overdue"]
+        ),
+        select(v.device, count().label("urgent_unfiled")).where(
+            text("verdicts.urgent"),
+            groups.APART["no_patient"],
+            v.captured.between(now - _UNFILED_SHOWN_FOR, now - _FILED_WITHIN),
         ),
         select(_r.device, count().label("unheard")).where(
             text("unconfirmed"), group["referred"], _r.issued < now - _HEARD_WITHIN
@@ -106,6 +115,9 @@ def sites(database: Database, device: str = "") -> list[Site]:
             values[row.device].update(zip(row._fields[1:], row[1:], strict=True))
     for row in database.all(select(t.refusals).where(t.refusals.c.at > time.time() - _REFUSAL_SHOWN_FOR)):
         values[row.device].setdefault("refusals", []).append(row)
+    withdrawals = offers.device.in_(select(t.appliances.c.name)), offers.kind == Withdrawal.kind
+    for row in database.all(select(t.orders).where(*withdrawals, offers.refused.is_not(None))):
+        values[row.device].setdefault("withdrawals_refused", {})[row.subject] = row.refused
     return [
         Site(
             row.name,

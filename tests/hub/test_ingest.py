@@ -13,7 +13,7 @@ from appliance.common.errors import UserError
 from appliance.common.mqtt import Received
 from appliance.protocol.messages import Ack, Erased, Status, Visit
 from hub import backup, enrolment, erasure, ingest, orders
-from hub.doctor import grading
+from hub.doctor import grading, uploads
 from hub.ingest import reading
 from hub.ingest.turns import Turns
 from hub.tables import metadata
@@ -216,3 +216,11 @@ def test_a_backup_restores_whole_into_an_empty_hub_only(database, new_database, 
     assert column(restored, "SELECT grade FROM grades") == [2]
     with pytest.raises(UserError, match="already holds"):
         backup.restore(restored, io.BytesIO(content))
+
+
+def test_images_that_are_missing_or_cut_short_at_the_start_are_wanted_again(database):
+    at_hub(database, *(verdict(number, "disputed", "disputed") for number in (1, 2, 3)))
+    database.image_path(an_id(1)).unlink()
+    database.image_path(an_id(2)).write_bytes(b"short")
+    uploads.want_missing_images(database)
+    assert set(uploads.wanted(database, "clinic-a")) == {an_id(1), an_id(2)}

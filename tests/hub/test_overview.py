@@ -1,5 +1,7 @@
 """What needs a person, on the page, in notifications and in metrics."""
 
+import html
+import io
 import json
 import re
 import threading
@@ -13,13 +15,13 @@ from sqlalchemy import insert, update
 
 from appliance.common.errors import UserError
 from appliance.protocol.messages import BundleOffer
-from hub import accounts, enrolment, ingest, orders, tables
+from hub import accounts, backup, enrolment, ingest, orders, releases, tables
 from hub.config import Expected, Notify
 from hub.doctor.grading import save_grade
 from hub.programme import attention, notifications, sites
 from hub.programme.rates import Rates, Sample
 from tests.support.clinics import Clinic
-from tests.support.records import an_id, at_hub, received, verdict
+from tests.support.records import an_id, at_hub, column, received, verdict
 
 
 def events(database):
@@ -173,3 +175,45 @@ def test_a_model_that_misses_little_raises_nothing():
     audits = {(False, True): 900, (False, False): 10, (True, True): 90, (True, False): 30}
     rates = Rates(audits={kind: Sample(count, 20 * count, 400 * count) for kind, count in audits.items()})
     assert rates.drift(Expected()) == {}
+
+
+def test_an_urgent_referral_with_no_patient_needs_a_person_until_it_is_filed(database, clinic, manager):
+    earlier = {"visit": False, "captured_at": datetime.now(UTC) - timedelta(hours=2)}
+    clinic.photograph("just now", reason="referable_dr", priority="urgent", visit=False)
+    clinic.photograph("old", reason="referable_dr", priority="urgent", archive=True, **earlier)
+    clinic.photograph("moderate", reason="referable_dr", why="referral", **earlier)
+    at_hub(database, *clinic.take())
+    assert events(database) == []
+    clinic.photograph("severe", reason="referable_dr", why="referral", priority="urgent", **earlier)
+    at_hub(database, *clinic.take())
+    for name, grade, count in [("severe", None, 1), ("moderate", 4, 2), ("severe", 2, 1)]:
+        save_grade(database, clinic.id(name, "left"), "doctor", grade=grade)
+        assert sites.sites(database, "clinic-a")[0].urgent_unfiled == count
+    link = re.search(r'href="([^"]+)">clinic-a</a>\s+1 photograph referred urgently', manager.get("/programme").text)
+    assert clinic.id("moderate", "left")[:8] in manager.get(html.unescape(link[1])).text
+    at_hub(database, *clinic.file(clinic.id("moderate", "left"), "somebody").take())
+    assert events(database) == []
+
+
+def test_a_refused_withdrawal_needs_a_person_while_that_bundle_is_in_use(database, clinic, manager):
+    at_hub(database, *clinic.status(software="0.2.0", bundle="bad").take())
+    releases.withdraw(database, "bad", ["clinic-a"])
+    at_hub(database, *clinic.acknowledge(*column(database, "SELECT id FROM orders"), "There is none behind it").take())
+    assert events(database) == [("bundle", "clinic-a")]
+    assert all("There is none behind it" in manager.get(page).text for page in ("/programme", "/log"))
+    at_hub(database, *clinic.status(software="0.2.0", bundle="better").take())
+    assert events(database) == []
+
+
+def test_a_hub_with_patients_and_no_backup_says_so(database, clinic):
+    at_hub(database, *clinic.status().take())
+    database.run(update(tables.streams).values(began=time.time() - 3 * 86400))
+    assert events(database) == []
+    at_hub(database, *clinic.screen("one").take())
+    assert events(database) == [("backup", "")]
+    backup.back_up(database, io.BytesIO())
+    assert events(database) == []
+    database.run(update(tables.access_log).values(at=time.time() - 8 * 86400))
+    assert events(database) == [("backup", "")]
+    database.config = database.config.model_copy(update={"backed_up_elsewhere": True})
+    assert events(database) == []

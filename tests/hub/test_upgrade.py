@@ -15,13 +15,6 @@ from sqlalchemy.exc import IntegrityError
 from hub import accounts, backup, ingest
 from hub.tables import metadata
 from tests.support.records import PASSWORD, an_id, at_hub, column, verdict
-from tests.support.release import unpack_release
-
-
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    unpack_release(folder := tmp_path_factory.mktemp("release"))
-    return folder
 
 
 def rows(engine):
@@ -45,11 +38,11 @@ def check_results(database):
     assert an_id(13) not in column(database, "SELECT id FROM verdicts")
 
 
-def test_a_released_hub_and_its_backup_lose_nothing(release, new_config, new_database, tmp_path):
+def test_a_released_hub_and_its_backup_lose_nothing(released, new_config, new_database, tmp_path):
     config = new_config()
     script = Path(__file__).with_name("write_released_hub.py")
     command = [sys.executable, script, config.data_dir, config.database or "", tmp_path / "backup.zip"]
-    subprocess.run(command, check=True, cwd=release, env=os.environ | {"PYTHONPATH": str(release)})
+    subprocess.run(command, check=True, cwd=released, env=os.environ | {"PYTHONPATH": str(released)})
     url = (config.database or f"sqlite:///{config.data_dir}/hub.db").replace("postgresql", "postgresql+psycopg", 1)
     before = rows(old := create_engine(url))
     old.dispose()

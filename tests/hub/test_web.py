@@ -105,7 +105,7 @@ def test_a_token_opens_only_its_own_door(database, client):
         ]
 
     assert (answers(records), answers(metrics)) == ([200, 401, 303], [401, 200, 303])
-    accounts.remove_token(database, "records")
+    accounts.remove(database, "token", "records")
     assert answers(records) == [401, 401, 303]
 
 
@@ -118,7 +118,7 @@ def test_the_log_has_a_line_for_each_event_and_a_filter(database, new_database, 
     client().post("/login", data={"name": "typed in the wrong box", "password": "wrong"})
     client().get("/metrics")
     accounts.set_user(database, "doctor", PASSWORD)
-    accounts.remove_user(database, "doctor")
+    accounts.remove(database, "user", "doctor")
     enrolment.revoke(database, "clinic-b")
     with (tmp_path / "hub.zip").open("wb") as out:
         backup.back_up(database, out)

@@ -1,6 +1,7 @@
 """What must hold between a clinic and its hub once the line has been up for a while."""
 
 import json
+from contextlib import suppress
 
 from tests.support.processes import until
 
@@ -50,5 +51,9 @@ def agree(hub, box, patience=90):
 def holding(folders, *secrets):
     """The files that have any of these in their names or bytes."""
     secrets = [secret if isinstance(secret, bytes) else secret.encode() for secret in secrets]
-    files = (path for folder in folders for path in folder.rglob("*") if path.is_file())
-    return [path for path in files if any(secret in path.name.encode() + path.read_bytes() for secret in secrets)]
+    found = []
+    for path in (path for folder in folders for path in folder.rglob("*") if path.is_file()):
+        with suppress(FileNotFoundError):  # it is being erased
+            content = path.name.encode() + path.read_bytes()
+            found += [path] * any(secret in content for secret in secrets)
+    return found

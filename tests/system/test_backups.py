@@ -3,17 +3,21 @@
 import os
 import shutil
 import zipfile
+from contextlib import closing
 
 import pytest
 
 from appliance.common import backup_files, backup_setup
 from appliance.common.errors import UserError
 from appliance.common.settings import Backups
+from appliance.common.times import DAY
 from appliance.common.version import VERSION
+from appliance.store import backup
+from appliance.store.database import Store
 from hub import backup_alarm
 from hub.tables import meta
 from tests.support.pictures import photograph
-from tests.support.processes import Hub, run, until
+from tests.support.processes import Appliance, Hub, run, until
 from tests.support.records import an_id, at_hub, verdict
 
 
@@ -41,10 +45,10 @@ def test_both_ends_come_back_from_nothing_but_their_backups_and_the_key(rig, nig
         end.stop()
     assert "last backup       clinic-a-00001-" in box.command("status").stdout
     hub.database.engine.dispose()
-    for end, backup in zip((box, hub), sorted(nightly["folder"].glob("*.age")), strict=True):
-        assert b"Zebedee" not in backup.read_bytes()
+    for end, file in zip((box, hub), sorted(nightly["folder"].glob("*.age")), strict=True):
+        assert b"Zebedee" not in file.read_bytes()
         shutil.rmtree(end.folder)
-        end.command("restore", backup, "--key", tmp_path / "backup.key")
+        end.command("restore", file, "--key", tmp_path / "backup.key")
         end.start()
     (photos / "Zebedee_right.jpg").write_bytes(photograph() + b"2")
     until(lambda: hub.count("verdicts") == 2)
@@ -140,6 +144,31 @@ def test_an_overdue_backup_raises_an_alarm_at_both_ends(rig, nightly, monkeypatc
     assert "48 hours" in backup_alarm.overdue(hub.database)
     hub.command("backup")
     assert backup_alarm.overdue(hub.database) is None
+
+
+def test_an_appliance_with_patients_and_no_backup_says_so(rig, mosquitto, tmp_path):
+    def days_pass(days):
+        with closing(Store(box.state)) as store:
+            store.set("steady", store.clock.now() + days * DAY)
+
+    def rings():
+        with closing(Store(box.state)) as store:
+            return bool(backup.not_set_up(store))
+
+    box = Appliance(rig, mosquitto.url).start()
+    (box.camera / "1.jpg").write_bytes(photograph())
+    box.wait_for(1)
+    assert not rings()
+    box.stop()
+    days_pass(3)
+    box.start()
+    until(lambda: "no_backup" in box.status()["alarms"])
+    assert "FAIL  backup  Nightly backups are off" in box.command("check", expect=1).stdout
+    box.stop()
+    box.command("backup", tmp_path / "b.zip")
+    assert not rings()
+    days_pass(8)
+    assert rings()
 
 
 @pytest.mark.parametrize("command", ["fundusbox", "fundusbox-hub", "fundusbox-export"])

@@ -146,6 +146,6 @@ def test_erasure_leaves_no_byte_at_either_end(rig, hub, disputed, healthy, where
     until(lambda: len(box.verdicts()) == 1)
     agree(hub, box)
     with suppress(AssertionError):  # the logs are emptied just after the commit
-        until(lambda: not holding([box.state, hub.folder], *secrets), patience=10)
+        until(lambda: not holding([box.state, hub.folder], *secrets))
     assert [holding([box.state, hub.folder], one) for one in secrets] == [[]] * len(secrets)
     assert not holding([box.folder], *secrets[1:3])

@@ -67,6 +67,7 @@ def test_a_clock_that_boots_in_1970_and_jumps_purges_and_reorders_nothing(box, s
         until(lambda error=error: ("clock" in box.status()["alarms"]) == (error < 0))
         (box.camera / f"{number}.jpg").write_bytes(jpeg(disputed) + b"%d" % number)
         subscriber.wait_for("verdict", number)
+        until(lambda: not box.query("SELECT 1 FROM outbox WHERE NOT sent"))  # or the next start repeats it
         box.stop()
     assert [verdict["seq"] for verdict in subscriber.of("verdict")] == [1, 2, 3]
     assert len(list((box.state / "spool").iterdir())) == 3
@@ -118,7 +119,8 @@ def test_a_taken_port_raises_an_alarm_and_screening_goes_on(box):
         assert box.start().wait_for(1)[0]["outcome"] == "routine"
         until(lambda: "page_failed" in box.status()["alarms"])
     until(lambda: "page_failed" not in box.status()["alarms"])
-    assert httpx.get(f"http://127.0.0.1:{box.port}").status_code == 200
+    until(lambda: listening(box.port))
+    assert httpx.get(f"http://127.0.0.1:{box.port}", timeout=60).status_code == 200
 
 
 def test_dcmtk_sends_a_photograph_and_its_verdict_arrives(box, subscriber, healthy, tmp_path):

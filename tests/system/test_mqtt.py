@@ -47,7 +47,7 @@ def test_a_malformed_message_does_not_stop_the_next_verdict(rig, mosquitto):
         subscriber.publish("fundusbox/clinic-a/receipt", payload)
     (box.camera / "a.jpg").write_bytes(photograph())
     assert subscriber.wait_for("verdict")[0]["seq"] == 1
-    assert "malformed receipt" in box.log
+    until(lambda: "malformed receipt" in box.log)
 
 
 def test_a_verdict_that_the_acl_denies_stays_pending_with_an_alarm(rig):

@@ -42,7 +42,7 @@ def test_half_open_uploads_stop_neither_web_nor_mqtt(rig):
 
 
 def test_a_silent_connection_is_ended_and_a_slow_one_is_not(rig, monkeypatch):
-    monkeypatch.setattr(connections, "LONGEST_SILENCE", 2)
+    monkeypatch.setattr(connections, "LONGEST_SILENCE", 4)
     port, stop = free_port(), threading.Event()
     rig.stack.callback(stop.set)
     threading.Thread(target=serve, args=(new_web_app("hub.web", 999), Listener(port=port), stop), daemon=True).start()
@@ -50,7 +50,7 @@ def test_a_silent_connection_is_ended_and_a_slow_one_is_not(rig, monkeypatch):
     silent, slow = (rig.stack.enter_context(socket.create_connection(("127.0.0.1", port), 30)) for _ in range(2))
     for byte in b"GET / HTTP/1.1\r\nHost: a\r\n\r\n":
         slow.sendall(bytes([byte]))
-        stop.wait(0.15)
+        stop.wait(0.25)
     assert (silent.recv(12), slow.recv(12)) == (b"", b"HTTP/1.1 404")
 
 

@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import httpx
-import pytest
 from playwright.sync_api import expect
 
 from appliance.cases.visits import Shot
@@ -17,7 +16,6 @@ from tests.support.doctor import Desk
 from tests.support.pictures import photograph
 from tests.support.processes import Hub, listening, until
 from tests.support.records import PASSWORD, review, verdict
-from tests.support.release import unpack_release
 
 _AS_RELEASED = """
 import json, sys
@@ -28,11 +26,6 @@ for line in sys.stdin:
     shot = Shot(Verdict.model_validate(verdict), Review.model_validate(review))
     print(json.dumps([shot.result(False), summarise([shot], False, True)["urgent"]]))
 """
-
-
-@pytest.fixture(scope="module")
-def released(tmp_path_factory):
-    return unpack_release(tmp_path_factory.mktemp("release"))
 
 
 def test_the_doctor_gets_both_eyes_and_any_visit_on_request_and_the_clinic_gets_each_answer(rig, page, disputed):

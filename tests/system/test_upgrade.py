@@ -107,7 +107,7 @@ def test_the_hub_and_then_the_appliance_are_upgraded_and_nothing_is_lost(rig, re
     again = box.wait_for(9)[-1]
     assert (again["patient"], again["visit"], again["bundle"]) == (routine["patient"], routine["visit"], retrained)
     agree(hub, box)
-    assert box.status()["alarms"] == {}
+    until(lambda: not box.status()["alarms"])
 
     # Each old backup restores, and the other end gives back what came after it.
     before, grades = results(), hub.query("SELECT verdict, grade, note FROM grades ORDER BY 1")

@@ -19,14 +19,14 @@ _COPIED_TEXT = ("reason", "eye", "bundle", "visit", "twin_of", "replaces")
 _NEW_IN_VERDICTS = {
     **dict.fromkeys((*_COPIED_TEXT, "result", "why", "patient_number", "accession"), sa.Text),
     **dict.fromkeys(("oedema_risk", "referable_score", "chance"), sa.Double),
-    **dict.fromkeys(("archive", "withdrawn"), sa.Boolean),
+    **dict.fromkeys(("archive", "withdrawn", "urgent"), sa.Boolean),
     "grade": sa.Integer,
 }
 _REQUIRED = {
     "meta": "value",
     "appliances": "secret_hash refers_mild",
     "streams": "stored ahead",
-    "verdicts": "device outcome result reason eye bundle body captured archive withdrawn",
+    "verdicts": "device outcome result reason eye bundle body captured archive withdrawn urgent",
     "visits": "stream patient body revision received",
     "erased": "",
     "refusals": "at reason",
@@ -44,6 +44,7 @@ _CHECKS = {
 _INDEXES = {
     "verdicts_by_result": ("verdicts", "result captured n", ""),
     "verdicts_apart": ("verdicts", "archive captured n", "visit IS NULL"),
+    "verdicts_urgent_apart": ("verdicts", "captured", "urgent AND visit IS NULL"),
     **{
         f"verdicts_by_{column}": ("verdicts", column, f"{column} IS NOT NULL")
         for column in ("patient", "visit", "twin_of", "replaces", "patient_number", "accession")
@@ -92,6 +93,7 @@ def _from_body(body: dict[str, Any]) -> dict[str, Any]:
         "accession": identifiers.get("accession"),
         "referable_score": (body["scores"] or {}).get("referable"),
         "withdrawn": False,
+        "urgent": body["outcome"] == "refer" and body["priority"] == "urgent",
     }
 
 
