@@ -16,9 +16,9 @@ _STATEMENTS = (
            CASE WHEN n % 23 < 3 THEN 'refer' WHEN n % 23 < 6 THEN 'review' ELSE 'routine' END AS said, n % 23 = 6 AS audited
        FROM generate_series(1, :visits) n""",
     """INSERT INTO verdicts (id, device, patient, visit, eye, outcome, result, reason, bundle, body, captured, why, chance, grade,
-                             oedema_risk, referable_score, archive, withdrawn, patient_number, accession)
+                             oedema_risk, referable_score, archive, withdrawn, urgent, patient_number, accession)
        SELECT md5(eye || n), device, patient, visit, eye, outcome, outcome, 'no_dr', 'default', :verdict, at,
-              CASE WHEN outcome = 'review' THEN 'disputed' WHEN audited AND eye = 'left' THEN 'audit' END, 1, 0, 0.01234, 0.05678, false, false,
+              CASE WHEN outcome = 'review' THEN 'disputed' WHEN audited AND eye = 'left' THEN 'audit' END, 1, 0, 0.01234, 0.05678, false, false, false,
               CASE WHEN n % 5 = 0 THEN 'MRN-' || n END, CASE WHEN n % 5 = 0 THEN 'ACC-' || n END
        FROM seed, LATERAL (VALUES ('left', said), ('right', 'routine')) eyes (eye, outcome)""",
     "INSERT INTO visits (device, id, stream, patient, body, revision, received) SELECT device, visit, :stream, patient, :visit, 1, at FROM seed",
