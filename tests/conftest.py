@@ -8,7 +8,9 @@ from hypothesis import settings
 
 import appliance
 from deploy import synthetic
-from tests.support.processes import ROOT, Mosquitto, Rig, postgres_server, run
+from tests.support.brokers import Mosquitto
+from tests.support.postgres import postgres_server
+from tests.support.processes import ROOT, Rig, run
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)

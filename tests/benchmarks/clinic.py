@@ -12,7 +12,8 @@ import numpy as np
 from appliance.common.times import DAY
 from appliance.store.database import Store
 from tests.support.desk import Desk
-from tests.support.processes import ROOT, Appliance, free_port, listening, until
+from tests.support.ends import Appliance
+from tests.support.processes import ROOT, free_port, listening, until
 
 _A_DAY = 100  # patients
 

@@ -8,7 +8,9 @@ import numpy as np
 import psutil
 
 from tests.benchmarks.common import twelve_megapixels
-from tests.support.processes import ROOT, Hub, Subscriber, listening, until
+from tests.support.brokers import Subscriber
+from tests.support.ends import Hub
+from tests.support.processes import ROOT, listening, until
 
 
 def _clinic(rig, **settings):

@@ -8,7 +8,9 @@ from playwright.sync_api import sync_playwright
 from hub import accounts
 from tests.benchmarks.common import twelve_megapixels
 from tests.support.doctor import Desk, add_visit, clinic_is_online
-from tests.support.processes import Hub, postgres_server, program
+from tests.support.ends import Hub
+from tests.support.postgres import postgres_server
+from tests.support.processes import program
 from tests.support.records import PASSWORD
 
 # Notes the time from the last Enter until a frame has been drawn with both eyes of another visit in it.

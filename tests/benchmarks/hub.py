@@ -13,7 +13,9 @@ from hub import accounts, enrolment
 from hub.programme.periods import Period
 from tests.benchmarks import million
 from tests.support import records
-from tests.support.processes import Hub, Process, listening, postgres_server, program, until
+from tests.support.ends import Hub
+from tests.support.postgres import postgres_server
+from tests.support.processes import Process, listening, program, until
 
 APPLIANCES = million.CLINICS
 

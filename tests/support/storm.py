@@ -13,9 +13,10 @@ from appliance.store.database import Store
 from hub import backup as hub_backup
 from hub import erasure, erasure_list
 from hub.doctor import grading
+from tests.support.ends import Appliance, Hub
 from tests.support.line import Line
 from tests.support.pictures import photograph
-from tests.support.processes import Appliance, Hub, until
+from tests.support.processes import until
 from tests.support.records import an_id
 
 ACCIDENTS = (

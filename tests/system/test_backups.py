@@ -16,8 +16,9 @@ from appliance.store import backup
 from appliance.store.database import Store
 from hub import backup_alarm
 from hub.tables import meta
+from tests.support.ends import Appliance, Hub
 from tests.support.pictures import photograph
-from tests.support.processes import Appliance, Hub, run, until
+from tests.support.processes import run, until
 from tests.support.records import an_id, at_hub, verdict
 
 

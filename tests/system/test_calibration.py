@@ -11,7 +11,8 @@ from appliance.screening.dust import Dust
 from export.public_data import rahim_photos
 from hub import accounts
 from hub.doctor import grading
-from tests.support.processes import Hub, until
+from tests.support.ends import Hub
+from tests.support.processes import until
 from tests.support.records import PASSWORD
 
 

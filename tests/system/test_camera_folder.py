@@ -9,8 +9,9 @@ import cv2
 import pytest
 
 from deploy.synthetic import jpeg
+from tests.support.ends import Appliance
 from tests.support.pictures import dicom, encode, photograph
-from tests.support.processes import Appliance, free_port, until
+from tests.support.processes import free_port, until
 
 
 @pytest.fixture

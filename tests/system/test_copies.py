@@ -8,9 +8,10 @@ from deploy.synthetic import jpeg
 from hub import enrolment, erasure
 from hub.doctor import grading
 from tests.support.agreement import agree, holding
+from tests.support.ends import Appliance, Hub
 from tests.support.line import Line
 from tests.support.pictures import dicom, photograph
-from tests.support.processes import Appliance, Hub, free_port, until
+from tests.support.processes import free_port, until
 
 NAMED = {"naming": "patient-eye", "patience_seconds": 1}
 

@@ -8,7 +8,8 @@ import zipfile
 
 import httpx
 
-from tests.support.processes import ROOT, Appliance, Process, program, run, until
+from tests.support.ends import Appliance
+from tests.support.processes import ROOT, Process, program, run, until
 
 
 def test_from_the_wheel_alone_20_photographs_survive_a_kill_9(rig, mosquitto, data):

@@ -15,8 +15,9 @@ from hub import tables as t
 from hub.doctor import grading
 from hub.doctor.tables import holds
 from tests.support.doctor import Desk, add_visit, announce, clinic_is_online, upload
+from tests.support.ends import Hub
 from tests.support.line import Line
-from tests.support.processes import Hub, Process, Rig, listening, program, until
+from tests.support.processes import Process, Rig, listening, program, until
 from tests.support.records import PASSWORD, an_id, at_hub, verdict
 
 PHONE = {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True}

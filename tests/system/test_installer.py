@@ -10,7 +10,9 @@ import pytest
 
 from appliance.common.settings import load
 from appliance.config import Config
-from tests.support.processes import ROOT, Hub, Process, Subscriber, free_port, listening, program, run, until
+from tests.support.brokers import Subscriber
+from tests.support.ends import Hub
+from tests.support.processes import ROOT, Process, free_port, listening, program, run, until
 
 NOTED = "apt-get systemctl useradd runuser setfacl smbpasswd pdbedit smbd mosquitto pg_ctlcluster"
 # `install`, without owners: their users are not made here.

@@ -9,8 +9,9 @@ from export import signing
 from export.public_data import graded_photos
 from hub.doctor import grading
 from tests.support.bundles import signed
+from tests.support.ends import Appliance, Hub
 from tests.support.pictures import photograph
-from tests.support.processes import Appliance, Hub, free_port, program, run, until
+from tests.support.processes import free_port, program, run, until
 
 SHIPPED_VERSION = json.loads((SHIPPED / "default/manifest.json").read_text())["version"]
 

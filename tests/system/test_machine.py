@@ -12,8 +12,10 @@ import pytest
 
 from appliance.common.times import DAY
 from deploy.synthetic import jpeg
+from tests.support.brokers import Subscriber
+from tests.support.ends import Appliance, Hub
 from tests.support.pictures import dicom, photograph
-from tests.support.processes import ROOT, Appliance, Hub, Subscriber, free_port, listening, run, until
+from tests.support.processes import ROOT, free_port, listening, run, until
 
 
 @pytest.fixture

@@ -8,8 +8,10 @@ from appliance.store import outbox
 from appliance.store.database import Store
 from deploy.synthetic import jpeg
 from hub import enrolment
+from tests.support.brokers import Mosquitto, Subscriber
+from tests.support.ends import Appliance, Hub
 from tests.support.pictures import photograph
-from tests.support.processes import Appliance, Hub, Mosquitto, Subscriber, run, until
+from tests.support.processes import run, until
 from tests.support.records import verdict
 
 

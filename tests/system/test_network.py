@@ -15,8 +15,9 @@ from appliance.common import connections
 from appliance.common.serving import new_web_app, serve
 from appliance.common.settings import Listener
 from deploy.synthetic import jpeg
+from tests.support.ends import Hub
 from tests.support.pictures import photograph
-from tests.support.processes import Hub, free_port, listening, until
+from tests.support.processes import free_port, listening, until
 
 HALF = b"POST /login HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/x-www-form-urlencoded\r\nContent-Length: 999\r\n\r\nname="
 

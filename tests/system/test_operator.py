@@ -14,8 +14,9 @@ from playwright.sync_api import expect
 from appliance.common.times import DAY
 from deploy.synthetic import jpeg
 from hub.doctor import grading, requests
+from tests.support.ends import Appliance, Hub
 from tests.support.pictures import dicom, photograph
-from tests.support.processes import ROOT, Appliance, Hub, Process, free_port, listening, until
+from tests.support.processes import ROOT, Process, free_port, listening, until
 
 expect.set_options(timeout=60_000)
 

@@ -14,8 +14,10 @@ from appliance.protocol.messages import topic
 from hub import accounts
 from hub.doctor import uploads
 from hub.doctor.grading import save_grade
+from tests.support.brokers import Subscriber
 from tests.support.clinics import Clinic, deliver
-from tests.support.processes import Hub, Subscriber, run, until
+from tests.support.ends import Hub
+from tests.support.processes import run, until
 from tests.support.records import IMAGE, PASSWORD
 
 ZONE = ZoneInfo("Asia/Kolkata")  # five and a half hours from UTC, so its months are not UTC's

@@ -13,8 +13,9 @@ from deploy.synthetic import jpeg
 from hub import accounts
 from hub.doctor import stand_in
 from tests.support.doctor import Desk
+from tests.support.ends import Hub
 from tests.support.pictures import photograph
-from tests.support.processes import Hub, listening, until
+from tests.support.processes import listening, until
 from tests.support.records import PASSWORD, review, verdict
 
 _AS_RELEASED = """

@@ -10,9 +10,10 @@ import pytest
 from appliance.capture.decode import decode
 from deploy.synthetic import jpeg
 from hub.doctor import grading
+from tests.support.ends import Hub
 from tests.support.line import Line
 from tests.support.pictures import dicom, photograph
-from tests.support.processes import Hub, until
+from tests.support.processes import until
 
 
 @pytest.fixture

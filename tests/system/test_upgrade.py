@@ -10,8 +10,9 @@ import httpx
 from deploy.synthetic import jpeg
 from hub.doctor import grading
 from tests.support.agreement import agree
+from tests.support.ends import Appliance, Hub
 from tests.support.pictures import photograph
-from tests.support.processes import Appliance, Hub, listening, program, run, until
+from tests.support.processes import listening, program, run, until
 from tests.support.records import PASSWORD
 
 _SET_UP = f"""

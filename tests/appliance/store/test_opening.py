@@ -7,7 +7,8 @@ import pytest
 from appliance.common.errors import UserError
 from appliance.store import patients
 from appliance.store.database import DATABASE, Store
-from tests.support.processes import Appliance, run
+from tests.support.ends import Appliance
+from tests.support.processes import run
 
 
 @pytest.mark.parametrize(("content", "cause"), [(b"", "is empty"), (None, "is missing"), (b"x" * 4096, "is damaged")])

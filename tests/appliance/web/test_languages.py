@@ -6,7 +6,8 @@ import pytest
 from appliance.common.errors import UserError
 from appliance.web import words
 from appliance.web.languages import all_texts, languages
-from tests.support.processes import ROOT, Appliance
+from tests.support.ends import Appliance
+from tests.support.processes import ROOT
 from tests.support.records import config
 
 
