@@ -83,7 +83,7 @@ def _undo(record: Record, now: float) -> None:
 def _still_stands(waiting: Step, fit: Proposal, aims: Aims) -> bool:
     """So that a manager can accept a proposal while the doctor goes on grading."""
     seen = waiting.change.after
-    as_safe = waiting.calibration.cutoffs.clear <= fit.calibration.cutoffs.clear
+    as_safe = waiting.calibration.cutoffs.clears_no_more_than(fit.calibration.cutoffs)
     return as_safe and seen is not None and not _differ(seen, fit.after, aims)
 
 

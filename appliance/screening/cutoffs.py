@@ -37,6 +37,21 @@ class Cutoffs(Section):
             margin_refer=decision.margin_refer,
         )
 
+    def moved(self, clear: float, refer: float) -> "Cutoffs":
+        """The line for clearing and the line for referring, each raised by so many logits with the committee's."""
+        middle = min(refer, (clear + refer) / 2)
+        return Cutoffs(
+            clear=round(self.clear + min(clear, refer), 3),
+            threshold=round(self.threshold + middle, 3),
+            refer=round(self.refer + refer, 3),
+            margin_routine=round(self.margin_routine + middle - clear, 3),
+            margin_refer=round(self.margin_refer + refer - middle, 3),
+        )
+
+    def clears_no_more_than(self, other: "Cutoffs") -> bool:
+        own, others = (round(one.threshold - one.margin_routine, 2) for one in (self, other))
+        return self.clear <= other.clear and own <= others
+
     def positive(self, standing: Standing) -> Bools:
         return standing.score >= self.threshold
 

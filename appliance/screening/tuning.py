@@ -4,7 +4,7 @@ The grades give the chance that an eye is referable at each score. The camera's 
 not, then says what any cutoffs would clear, miss and send to the doctor.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +24,13 @@ _STARTING_CHANCES = {0.02: 0.1, 0.1: 0.25, 0.98: 0.7, 1.0: 0.4}  # up to this sc
 _CARELESS = 0.01  # share of the grades taken to be wrong whatever the photograph shows
 _FURTHEST = 2.5  # logits past the bundle's threshold that no grades can move `clear`
 _SURE = 0.97  # chance of disease above which a review is not worth a doctor's time
-_CONFIDENCE = 0.9
-_BOUND = 3  # times the aim: the most misses that the grades may leave plausible
-_STEPS = np.arange(-10, 8, 0.1)
+_CONFIDENCE = 0.9  # of the bound on misses that a manager sees
+_TO_CLEAR_MORE = 0.75  # how sure it must be that misses stay within the aim
+_TOLERATED = 1.6  # times the aim: misses that are within the noise of a hundred grades
+_PRICE_OF_MISSES = 8  # to miss 1 more in 100 referable eyes, it must clear this many more in 100 photographs
+_BOUND = 3  # times the aim: the most misses that a plain count of the grades may show
+_MOVES = np.arange(-80, 81) / 10  # logits, from the bundle's own lines
+_TIGHTER, _BOLDER = _MOVES[_MOVES < 0], _MOVES[(_MOVES > 0) & (_MOVES <= _FURTHEST)]
 
 
 class Aims(Section):
@@ -108,12 +112,11 @@ def propose(
     shares = risks / risks.sum(axis=1, keepdims=True)  # of all the referable eyes, by each line
     expected = lines.weights @ shares
 
-    def at_worst(cleared: Bools) -> float:
-        return float(np.quantile(shares @ cleared, _CONFIDENCE, weights=lines.weights, method="inverted_cdf"))
+    def likely(routine: Bools) -> float:
+        return float(expected @ routine)
 
-    def safe(clear: float) -> bool:
-        cleared = readings[:, 0] < clear
-        return bool(expected @ cleared <= aims.missed_share and at_worst(cleared) <= _BOUND * aims.missed_share)
+    def at_worst(routine: Bools, confidence: float = _TO_CLEAR_MORE) -> float:
+        return float(np.quantile(shares @ routine, confidence, weights=lines.weights, method="inverted_cdf"))
 
     def forecast(cutoffs: Cutoffs) -> Forecast:
         routine, review, refer = sort(readings, cutoffs)
@@ -121,20 +124,28 @@ def propose(
             routine=routine.mean(),
             review=review.mean(),
             refer=refer.mean(),
-            missed=expected @ routine,
-            missed_at_most=at_worst(routine),
+            missed=likely(routine),
+            missed_at_most=at_worst(routine, _CONFIDENCE),
         )
 
-    def between(clear: float, refer: float) -> Cutoffs:
-        return Cutoffs(clear=clear, threshold=(clear + refer) / 2, refer=refer)
+    def cleared(move: float) -> Bools:
+        return sort(readings, shipped.moved(move, move))[0]
 
-    clear = max(filter(safe, _STEPS[shipped.threshold + _FURTHEST >= _STEPS]), default=_STEPS[0])
-    worthwhile = _STEPS[(clear <= _STEPS) & (slope * _STEPS + offset <= logit(_SURE))]
-    refer = max(
-        (step for step in worthwhile if sort(readings, between(clear, step))[1].mean() <= aims.review_budget),
-        default=clear,
-    )
-    cutoffs = between(round(clear, 1), round(refer, 1))
+    def worth(move: float) -> float:
+        return float(cleared(move).mean()) - _PRICE_OF_MISSES * likely(cleared(move))
+
+    def affordable(move: float) -> bool:
+        return bool(sort(readings, shipped.moved(clear, move))[1].mean() <= aims.review_budget)
+
+    # A hundred grades are few, so the bundle's line for clearing stays unless they speak clearly against it.
+    if likely(cleared(0)) > _TOLERATED * aims.missed_share:
+        clear = max((move for move in _TIGHTER if likely(cleared(move)) <= aims.missed_share), default=_TIGHTER[0])
+    else:
+        clear = max([0, *(move for move in _BOLDER if at_worst(cleared(move)) <= aims.missed_share)], key=worth)
+    # To keep the budget it may refer the upper half of the band that the committee would not clear, and no more.
+    least = clear - max(0, shipped.margin_routine) / 2
+    worthwhile = _MOVES[(least < _MOVES) & (slope * (shipped.refer + _MOVES) + offset <= logit(_SURE))]
+    cutoffs = shipped.moved(clear, max(filter(affordable, worthwhile), default=least))
     return Proposal(
         calibration=Calibration(
             bundle=manifest.version, slope=round(slope, 3), offset=round(offset, 3), cutoffs=cutoffs, grades=len(grades)

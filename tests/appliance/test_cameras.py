@@ -134,10 +134,10 @@ def test_what_was_undone_waits_for_new_grades(site, shift):
 
 
 def test_an_undoing_does_not_hold_back_a_change_toward_caution(site):
-    name = site.grade(60, shift=3.5).proposal.name
+    name = site.grade(120, shift=3.5).proposal.name
     site.rule("accept", name)
     site.rule("undo", name)
-    for number in range(1, 21):  # the doctor thinks again
+    for number in range(1, 26):  # the doctor thinks again
         captures.save_review(site.store, review(number, 3))
     assert site.state().in_force.origin == "automatic"
 

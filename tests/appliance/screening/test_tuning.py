@@ -46,6 +46,14 @@ def test_misses_stay_near_the_aim_and_reviews_within_the_budget(screener, shift,
     assert reviews < 0.17
 
 
+def test_a_camera_that_needs_no_shift_mostly_keeps_the_bundles_line_for_clearing(screener):
+    shipped = Cutoffs.of(screener.bundle.manifest.decision)
+    shift = min(np.arange(-4, 4, 0.1), key=lambda own: abs(missed(camera(3000, own, 0.4, 99), shipped) - 0.02))
+    fitted = [propose(screener, camera(100, shift, 0.4, seed)).calibration.cutoffs for seed in range(10)]
+    lines = [own.threshold - own.margin_routine for own in fitted]
+    assert np.isclose(lines, shipped.threshold - shipped.margin_routine, atol=0.01).sum() >= 7
+
+
 def test_a_camera_that_scores_high_waits_for_evidence_and_one_that_scores_low_does_not(screener):
     few, enough, low = (propose(screener, camera(*own, 0.4, 1)) for own in ((40, 4), (200, 4), (40, -6)))
     assert (few.clears_fewer, "needs 50 grades" in few.objection) == (False, True)
