@@ -20,7 +20,7 @@ def overcautious(folder):
     """The shipped bundle with its committee so hard to satisfy that hardly an eye is cleared."""
     shutil.copytree(SHIPPED / "default", folder)
     manifest = json.loads((folder / "manifest.json").read_text())
-    manifest["decision"]["margin_routine"] = 12
+    manifest["decision"]["margin_routine"] += 2.5
     manifest |= {"version": "overcautious", "known_picture": {}}
     (folder / "manifest.json").write_text(json.dumps(manifest))
     return folder
