@@ -25,6 +25,7 @@ PHOTOGRAPH_CLASSES = (
     uid.SecondaryCaptureImageStorage,
 )
 _JPEG_LOSSLESS, _JPEG_2000 = (uid.JPEGLosslessSV1, uid.JPEGLossless), (uid.JPEG2000Lossless, uid.JPEG2000)
+_JPEG_PROGRESSIVE = ("1.2.840.10008.1.2.4.53", "1.2.840.10008.1.2.4.55")  # retired, but `img2dcm` writes them
 _NEED_GDCM = (*_JPEG_LOSSLESS, uid.JPEGLSLossless, uid.JPEGLSNearLossless)
 _RLE_HOLE = bytes(130)  # longer than a literal run
 _ALWAYS_READ = (*uid.UncompressedTransferSyntaxes, uid.RLELossless, *_JPEG_2000, uid.JPEGBaseline8Bit)
@@ -48,7 +49,7 @@ def decode_dicom(data: bytes, min_side: int | None) -> Picture:
         grey = dataset.PhotometricInterpretation.startswith("MONO")
         raise BadFile(Reason.NOT_COLOUR if grey else Reason.SEVERAL_PHOTOGRAPHS)
     syntax = dataset.file_meta.TransferSyntaxUID
-    if syntax not in (*_ALWAYS_READ, *_NEED_GDCM, uid.JPEGExtended12Bit):
+    if syntax not in (*_ALWAYS_READ, *_NEED_GDCM, uid.JPEGExtended12Bit, *_JPEG_PROGRESSIVE):
         raise BadFile(Reason.UNSUPPORTED, f"{syntax.name} is not read. Export as JPEG, or without compression.")
     picture = _compressed(dataset, min_side) if syntax.is_compressed else Picture(_uncompressed(dataset))
     return replace(picture, identity=identity_of(dataset))

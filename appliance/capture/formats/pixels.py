@@ -40,13 +40,14 @@ def to_rgb(pixels: Image, stated_bits: int | None = None) -> Image:
 
 
 def _likely_bits(pixels: Image, used: int) -> int:
-    """Cameras put 10, 12 or 14 bits in 16 and do not always say so. The brightest pixel gives the least depth.
+    """Cameras put fewer bits in 16 and do not always say so. If 8 were widened, the gaps between the levels tell.
 
-    A dark photograph never reaches its top bits. But if it was widened from 8, the gaps between its levels tell.
+    Otherwise 10 or 14 bits look just like a dark photograph of 12 or 16, and the darker reading clears nobody.
     """
     gaps = np.diff(np.unique(pixels[::7, ::7]))
-    widened = 8 + 2 * round(np.log2(np.median(gaps)) / 2) if len(gaps) else 8
-    return int(max(used + used % 2, min(widened, 16)))
+    widened = 8 + np.log2(np.median(gaps)) if len(gaps) else 8
+    told = [bits for bits in (10, 12, 14, 16) if abs(widened - bits) < 0.02 and bits >= used]
+    return told[0] if told else max(8, used + -used % 4)
 
 
 def check_written(rows: Image, planar: bool = False) -> None:

@@ -140,6 +140,21 @@ def test_a_dark_photograph_is_as_dark_at_any_depth(brightness):
         assert differs(data, dark) == 0
 
 
+@pytest.mark.parametrize(("bits", "brightness"), [(16, 0.2), (16, 0.1), (12, 0.2), (12, 0.1), (12, 0.99)])
+def test_a_photograph_that_states_no_depth_is_not_brightened(bits, brightness):
+    levels = RGB * brightness * 2 ** (bits - 8)
+    for noise in (0, np.random.default_rng(0).integers(8, size=RGB.shape)):
+        assert differs(encode((levels + noise).astype(np.uint16), ".png"), RGB * brightness) < 1
+
+
+def test_a_progressive_jpeg_is_read_inside_dicom(tmp_path):
+    (tmp_path / "in.jpg").write_bytes(FILES["progressive.jpg"])
+    run("img2dcm", "in.jpg", "out.dcm", cwd=tmp_path)
+    data = (tmp_path / "out.dcm").read_bytes()
+    assert differs(data) < 2
+    assert reason_for(data.replace(b"\xff\xda", b"\xff\xd9", 2).replace(b"\xff\xd9", b"\xff\xda", 1)) == "damaged"
+
+
 def test_a_second_page_or_frame_is_a_second_photograph():
     two = np.stack([RGB, OTHER]).tobytes()
     for data in (
