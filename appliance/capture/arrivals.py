@@ -16,7 +16,7 @@ from appliance.health import Health
 _SETTLE = 0.1  # seconds; lets a quick copy finish before the first look
 _OLD = 30 * DAY
 _HANDFUL = 6  # old-dated files that are one patient's, dragged in or from a camera whose clock is wrong
-_QUIET = 3  # seconds that they wait, to see whether more follow
+_QUIET, _LONGEST_QUIET = 3, 30  # seconds that they wait to see whether more follow: twice their last gap, within these
 _RUN_ENDS = 120  # seconds without one
 _PAUSE = 10  # seconds; the least between two shots whose dates can show a running clock
 _CROWD, _CROWD_SECONDS = 20, 10  # no camera takes so many so quickly
@@ -33,6 +33,7 @@ class Arrivals:
         self._camera, self._backlog, self._health, self.since = camera, backlog, health, since
         self._run: set[int] = set()  # the first old-dated files of a run of them
         self._last_old = (-float("inf"), 0.0)  # when it came, and its date
+        self._quiet: float = _QUIET
         self._latest: deque[Sighting] = deque(maxlen=_CROWD)
 
     def offer_archive(self, sighting: Sighting) -> None:
@@ -43,21 +44,29 @@ class Arrivals:
 
     def offer(self, sighting: Sighting, written: float) -> None:
         sighting.is_old = self._turns_out_old
+        gap = time.monotonic() - self._last_old[0]
         if not self._is_old(written) or self._clock_is_running(written):
             self._note_crowd(sighting)
             self._backlog.offer(sighting, _SETTLE)
             if not self._flooding():
                 self._health.alarm("camera_dates", None)
+                self._hold(self._run - {sighting.key})  # a slow copy's next file has today's date until it is whole
             return
-        earlier = [] if self._flooding() else [self._backlog.waiting(key) for key in self._run - {sighting.key}]
+        earlier = set() if self._flooding() else self._run - {sighting.key}
         if not self._flooding():
             self._run.add(sighting.key)
-        for member in (*filter(None, earlier), sighting):
-            if self._flooding():
+        if self._flooding():
+            for member in (*filter(None, map(self._backlog.waiting, earlier)), sighting):
                 self.offer_archive(member)
-                self._health.alarm("camera_dates", _ALARM)
-            else:
-                self._backlog.offer(replace(member), _QUIET)
+            self._health.alarm("camera_dates", _ALARM)
+        else:
+            self._quiet = min(max(_QUIET, 2 * gap), _LONGEST_QUIET) if earlier else _QUIET
+            self._backlog.offer(sighting, self._quiet)
+            self._hold(earlier)
+
+    def _hold(self, keys: set[int]) -> None:
+        for member in filter(None, map(self._backlog.waiting, keys)):
+            self._backlog.offer(replace(member), self._quiet)
 
     def _is_old(self, written: float) -> bool:
         """From before the appliance, or so long ago that its patient is not waiting for it."""

@@ -85,6 +85,29 @@ def test_old_files_that_trickle_in_are_archive(site, events, days):
     assert "old dates" in site.health.alarms["camera_dates"]
 
 
+@pytest.mark.parametrize(("written_slowly", "live"), [(True, []), (False, ["0.jpg"])])
+def test_a_slow_copy_of_old_files_is_archive(site, monkeypatch, written_slowly, live):
+    """Only where nothing stirs between its files can the first be taken for today's."""
+    now = [time.monotonic()]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    site.start()
+    taken = []
+    for number in range(8):
+        for second in range(12):
+            if written_slowly:
+                (site.folder / f"{number}.jpg").write_bytes(b"a" * (1 + second))
+            if second == 11:
+                site.write(f"{number}.jpg", IN_2020)
+            site.scan()
+            now[0] += 1
+            while sighting := site.backlog.take(0):
+                taken += [sighting.name] * (
+                    sighting.size == 12 and sighting.path.stat().st_mtime == IN_2020 and not sighting.archive
+                )
+                site.backlog.done(sighting)
+    assert taken == live
+
+
 def test_a_copy_that_keeps_no_dates_is_known_by_its_names(site):
     site.start(naming="topcon-nw400")
     today = {f"{time.strftime('%Y%m%d')}_{number}_R_001.JPG" for number in range(25)}
