@@ -5,13 +5,15 @@ line, and they are blots where letters are strokes.
 """
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from appliance.capture.labels import Box, label_boxes
-from appliance.common.arrays import Image
+from appliance.capture.slant import slanted_patches
+from appliance.common.arrays import Floats, Image
 from appliance.detectors.field import Field
 
 _WIDEST = 2000  # pixels across the retina at which to look
@@ -32,7 +34,8 @@ class _Line(NamedTuple):
     fill: float
 
 
-def text_boxes(rgb: Image, field: Field) -> list[Box]:
+def text_outlines(rgb: Image, field: Field) -> list[Floats]:
+    """The four corners of each line or label."""
     shrink = int(field.diameter // _WIDEST) + 1
     if shrink > 1 and min(rgb.shape[:2]) > shrink:
         rgb, field = (
@@ -43,16 +46,27 @@ def text_boxes(rgb: Image, field: Field) -> list[Box]:
     ink = cv2.bitwise_and(_contrast(rgb, field.diameter), inside)
     boxes = [*label_boxes(rgb, inside, field.diameter), *_lines_in_bands(ink, field.diameter)]
     boxes += [(b, a, d, c) for a, b, c, d in _lines_in_bands(cv2.transpose(ink), field.diameter)]
-    return [(a * shrink, b * shrink, c * shrink, d * shrink) for a, b, c, d in boxes]
+    outlines = list(map(_corners, boxes))
+    for patch, to_frame in slanted_patches(ink, field.diameter):
+        outlines += [_corners(box) @ to_frame[:, :2].T + to_frame[:, 2] for box in _lines(patch, field.diameter)]
+    return [outline * shrink for outline in outlines]
+
+
+def _corners(box: Box) -> Floats:
+    left, top, right, bottom = box
+    return np.array([(left, top), (right, top), (right, bottom), (left, bottom)], float)
 
 
 def _contrast(rgb: Image, diameter: float) -> Image:
-    """How far each pixel is from the retina around it, in the channel where it is farthest."""
+    """How far each pixel is from the retina around it: its greatest rise in any channel, plus its greatest fall.
+
+    A lesion is lighter or darker in all channels at once. Red ink, which is faint in each, is both.
+    """
     height, width = rgb.shape[:2]
     size = (max(1, round(width * 160 / diameter)), max(1, round(height * 160 / diameter)))
     background = cv2.resize(cv2.medianBlur(cv2.resize(rgb, size, interpolation=cv2.INTER_NEAREST), 15), (width, height))
-    red, green, blue = cv2.split(cv2.absdiff(rgb, background, background))
-    return cv2.max(cv2.max(red, green), blue)
+    rise, fall = (reduce(cv2.max, cv2.split(cv2.subtract(*pair))) for pair in ((rgb, background), (background, rgb)))
+    return cv2.add(rise, fall)
 
 
 def _lines_in_bands(ink: Image, diameter: float) -> Iterator[Box]:
@@ -124,7 +138,7 @@ def _measure(ink: Image, mask: Image, height: int) -> _Line | None:
 
 def _is_text(line: _Line | None) -> bool:
     """The fainter or shorter a line, the more regular it must be."""
-    if not line or line.sharpness < 0.62 or line.fill > 0.6:
+    if not line or line.sharpness < 0.63 or line.fill > 0.6:
         return False
     if line.contrast > 160 and line.density > 0.8 and line.aligned > 0.4:  # as in Arabic, which flows along its line
         return True

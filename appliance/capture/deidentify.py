@@ -1,10 +1,11 @@
 """The copy of a photograph that may leave the clinic."""
 
 import cv2
+import numpy as np
 import simplejpeg
 
 from appliance.capture.backdrop import masks_of
-from appliance.capture.burned_text import text_boxes
+from appliance.capture.burned_text import text_outlines
 from appliance.capture.decode import decode
 from appliance.capture.orientation import righted
 from appliance.capture.picture import Picture
@@ -21,15 +22,14 @@ _SIDE = 600  # finer than screening looks, since a sliver of a banner does no ha
 def deidentified(data: bytes, picture: Picture, outline: Field) -> bytes:
     """A JPEG at full resolution that holds only retina: no metadata, no surroundings, and no text."""
     field = _retina_only(picture.rgb, outline)
-    boxes = text_boxes(picture.rgb, field)
+    texts = text_outlines(picture.rgb, field)
     rgb = righted(decode(data).rgb, picture.orientation) if picture.scale < 1 else picture.rgb.copy()
     field = field.scaled(1 / picture.scale)
     for top in range(0, len(rgb), _BAND):  # in bands, since a whole mask would add a third to the memory
         band = rgb[top : top + _BAND]
         band[:] = cv2.copyTo(band, field.moved(0, -top).mask(len(band), band.shape[1], _RIM))
-    for box in boxes:
-        left, top, right, bottom = (max(0, round(edge / picture.scale)) for edge in box)
-        rgb[top:bottom, left:right] = 0  # not painted over: the doctor must see that something is hidden
+    for corners in texts:  # in black, since the doctor must see that something is hidden
+        cv2.fillConvexPoly(rgb, np.rint(corners / picture.scale).astype(np.int32), (0, 0, 0))
     copies = (simplejpeg.encode_jpeg(rgb, quality=quality, colorsubsampling="420") for quality in (92, 70, 30))
     jpeg: bytes = next(copy for copy in copies if len(copy) <= MAX_IMAGE_BYTES)
     return jpeg
