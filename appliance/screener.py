@@ -11,7 +11,7 @@ from appliance.assessment import Assessment, Circumstances, make_verdict
 from appliance.capture.clutter import refuse_thumbnail
 from appliance.capture.decode import read_bytes
 from appliance.capture.names import Identity, read_name
-from appliance.capture.opening import open_retina
+from appliance.capture.opening import SeveralPictures, open_retina
 from appliance.capture.orientation import Orientation
 from appliance.capture.picture import BadFile, Clutter, Picture
 from appliance.detectors.field import Field
@@ -21,7 +21,7 @@ from appliance.screening.bundle import Bundle
 from appliance.screening.calibration import read_calibration
 from appliance.screening.camera import Cameras, calibrated, camera_name
 from appliance.screening.dust import Shade
-from appliance.screening.triage import ReferAt, assess
+from appliance.screening.triage import ReferAt, assess, why_not_retinas
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,8 @@ class Screener:
         started = time.perf_counter()
         try:
             picture, outline, retina = open_retina(data, self._orientation)
+        except SeveralPictures as several:
+            raise BadFile(why_not_retinas(self.bundle, several.largest) or several.reason) from None
         except BadFile:
             raise
         except Exception as error:  # no file may stop the next, whatever it does to a decoder
@@ -91,7 +93,7 @@ class Screener:
             shade = Shade(picture.rgb, outline)
             retina = camera.dust.wipe(retina, shade)
         return Assessment(
-            assess(self.bundle, retina, self._refer_at, camera.calibration),
+            assess(self.bundle, retina, self._refer_at, camera.calibration, picture.seamed),
             self.bundle.manifest.version,
             hashlib.sha256(data).hexdigest(),
             picture.identity.over(named),

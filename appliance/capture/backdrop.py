@@ -23,6 +23,8 @@ class Masks(NamedTuple):
 def masks_of(thumbnail: Image, field: Field) -> Masks:
     """Glare and haze are flat too, so only what is outside the likely `field` tells which colours are drawn."""
     likely = field.mask(len(thumbnail), thumbnail.shape[1], -0.04)
+    if not is_likely(field, likely):
+        likely[:] = 0
     red, green, blue = cv2.split(thumbnail)
     high, low = cv2.max(cv2.max(red, green), blue), cv2.min(cv2.min(red, green), blue)
     drawn = _drawn(thumbnail, likely)
@@ -36,6 +38,19 @@ def masks_of(thumbnail: Image, field: Field) -> Masks:
     dim, lit = (cv2.threshold(high, level, 255, cv2.THRESH_BINARY)[1] for level in (floor, floor + _CLEARLY))
     thinnest = max(5, int(field.diameter / 60)) | 1
     return Masks(lit, cv2.morphologyEx(dim & ~drawn, cv2.MORPH_OPEN, np.ones((thinnest, thinnest), np.uint8)))
+
+
+def is_likely(field: Field, inside: Image) -> bool:
+    """No camera cuts off more of its circle."""
+    return bool(min(cv2.boundingRect(inside)[2:]) > 0.62 * field.diameter)
+
+
+def nearly_black(thumbnail: Image, field: Field) -> Image:
+    """What may be a photograph whose flash failed: beside the field and far darker, but still red."""
+    red, _, blue = cv2.split(cv2.blur(thumbnail, (3, 3)))
+    inside = field.mask(*red.shape, -0.04)
+    dark = cv2.inRange(red, min(int(red.min()) + 2, _TOLERANCE + 1), min(_BLACKEST, cv2.mean(red, inside)[0] // 3))
+    return dark & cv2.compare(red, blue, cv2.CMP_GT) & ~inside
 
 
 def _drawn(thumbnail: Image, likely: Image) -> Image:

@@ -2,53 +2,75 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import cv2
+import numpy as np
 
-from appliance.capture.backdrop import masks_of
-from appliance.capture.picture import BadFile, Picture
+from appliance.capture.backdrop import is_likely, masks_of, nearly_black
+from appliance.capture.picture import Picture
+from appliance.capture.seams import Company, company
 from appliance.capture.shapes import LEAST_RADIUS, Shape, shapes_in
 from appliance.capture.strips import without_strips
 from appliance.common.arrays import Image
 from appliance.detectors.field import Field, find_field, thumbnail_of
-from appliance.protocol.vocabulary import Reason
 
 _SIDE = 240
 _SLACK = -0.04  # as a mask's margin: two fits of one rim differ by less
 _THUMBNAIL_PIXELS, _THUMBNAIL_SHARE = 350, 0.4  # a second picture is a thumbnail if it is under both
+_UNLIT = 32
 _WIDEST = 1.9  # a photograph that is longer than this times its width is two, with no border between them
 
 
-def locate(picture: Picture) -> tuple[Field, bool]:
-    """The photograph's field, and whether it has its frame to itself. Refuses a frame with several."""
+class Place(NamedTuple):
+    field: Field  # of the largest photograph
+    fills_frame: bool  # but for a border
+    company: Company  # of other photographs
+
+
+def locate(picture: Picture) -> Place:
     plain = find_field(picture.rgb)
     thumbnail, step = thumbnail_of(picture.rgb, _SIDE)
-    if min(thumbnail.shape[:2]) < 2 * LEAST_RADIUS:
-        return plain, True
+    if (
+        min(thumbnail.shape[:2]) < 2 * LEAST_RADIUS
+        or picture.longer_side < _THUMBNAIL_PIXELS
+        or thumbnail.max() < _UNLIT
+    ):
+        return Place(plain, True, Company.POSSIBLE)  # too small or too dark to tell, or to clear an eye
+    has_rim = plain != Field.across(*picture.rgb.shape[:2])
     first = found = plain.scaled(1 / step)
     lit, photographed = masks = masks_of(thumbnail, first)
     height, width = lit.shape
     inside, around = first.mask(height, width), first.mask(height, width, _SLACK)
-    holds_all = _count(photographed & ~around) < 0.01 * _count(inside)
-    holds_all &= min(cv2.boundingRect(inside)[2:]) > 0.62 * first.diameter  # no camera cuts off more
+    holds_all = is_likely(first, inside) and _count(photographed & ~around) < 0.01 * _count(inside)
     if not holds_all or _count(photographed & inside) < 0.95 * _count(inside):
         shapes = shapes_in(thumbnail, photographed)
         # Where only black surrounds a rim, the shapes in it are what a shadow left of one retina.
-        in_one_rim = holds_all and plain != Field.across(*picture.rgb.shape[:2])
-        in_one_rim &= _count(lit & ~around) < 0.01 * _count(inside)
+        in_one_rim = holds_all and has_rim and _count(lit & ~around) < 0.01 * _count(inside)
         if _several([shape for shape in shapes if shape.round or not in_one_rim], picture.scale / step):
-            raise BadFile(Reason.SEVERAL_PHOTOGRAPHS)
-        found = shapes[0].field if shapes and not in_one_rim else first
+            return Place(shapes[0].field.scaled(step), False, Company.CERTAIN)
+        if shapes and not in_one_rim:
+            found, _, has_rim = shapes[0]
     found = without_strips(found, thumbnail, masks)
     missed = not holds_all and _count(photographed & found.mask(height, width) & ~around) > 0.03 * found.diameter**2
     strays = _count(lit & inside & ~found.mask(height, width, _SLACK / 2)) > 0.05 * found.diameter
-    if (missed or strays) and _shorter_side(found) > 2 * LEAST_RADIUS:
-        return _refined(found.scaled(step), picture.rgb, step), False
-    return plain, True
+    fills_frame = not (missed or strays) or _shorter_side(found) <= 2 * LEAST_RADIUS
+    field = plain if fills_frame else _refined(found.scaled(step), picture.rgb, step)
+    if _room(nearly_black(thumbnail, found)) > 0.45 * found.diameter:
+        return Place(field, fills_frame, Company.CERTAIN)
+    if found.diameter < _SIDE / 2:  # so small that every edge would look sharp
+        thumbnail, step = thumbnail_of(picture.rgb, 2 * _SIDE)
+        photographed = cv2.resize(photographed, thumbnail.shape[1::-1], interpolation=cv2.INTER_NEAREST)
+    return Place(field, fills_frame, company(thumbnail, photographed, field.scaled(1 / step), has_rim))
 
 
 def _count(mask: Image) -> int:
     return cv2.countNonZero(mask)
+
+
+def _room(mask: Image) -> float:
+    """The width of the largest circle that fits in it."""
+    return 2 * float(cv2.distanceTransform(np.pad(mask, 1), cv2.DIST_L2, 3).max())
 
 
 def _several(shapes: list[Shape], scale: float) -> bool:

@@ -36,6 +36,7 @@ class Picture:
     scale: float = 1.0  # its size as a share of the file's
     identity: Identity = field(default_factory=Identity)
     orientation: Orientation = "upright"  # the camera's, which `rgb` has undone
+    seamed: bool = False  # part of it may be another photograph
 
     @property
     def longer_side(self) -> int:

@@ -109,9 +109,11 @@ def fit_ellipse(edge: Floats, outline: Floats) -> Floats | None:
     origin = edge.mean(axis=0)
     edge, outline = edge[::2] - origin, outline[::4] - origin
     samples = edge[np.random.default_rng(0).integers(len(edge), size=(_TRIALS, 4))]
-    candidates = np.concatenate([_solve(samples[:, :3], circle=True), _solve(samples, circle=False)])
-    on_edge = np.abs(_distances(candidates, edge)) < _ON_EDGE
-    spilled = (_distances(candidates, outline) > 3 * _ON_EDGE).mean(axis=1)
+    candidates = np.concatenate(
+        [ellipses_through(samples[:, :3], circle=True), ellipses_through(samples, circle=False)]
+    )
+    on_edge = np.abs(distances(candidates, edge)) < _ON_EDGE
+    spilled = (distances(candidates, outline) > 3 * _ON_EDGE).mean(axis=1)
     aspect = candidates[:, 2] / candidates[:, 3]
     plausible = (aspect > _ASPECT[0]) & (aspect < _ASPECT[1])
     plausible &= candidates[:, 2] < np.ptp(outline, axis=0).max()
@@ -120,12 +122,12 @@ def fit_ellipse(edge: Floats, outline: Floats) -> Floats | None:
     best = int(score.argmax())
     if score[best] < 0.15:
         return None
-    ellipse: Floats = _solve(edge[on_edge[best]][None], circle=best < _TRIALS)[0]
+    ellipse: Floats = ellipses_through(edge[on_edge[best]][None], circle=best < _TRIALS)[0]
     ellipse += [*origin, 0.5, 0.5]
     return ellipse
 
 
-def _solve(points: Floats, circle: bool) -> Floats:
+def ellipses_through(points: Floats, circle: bool) -> Floats:
     """For each set of points, the least-squares (x, y, radius x, radius y)."""
     x, y = points[..., 0], points[..., 1]
     columns = [x, y, np.ones_like(x)] + ([] if circle else [-(y**2)])
@@ -138,14 +140,14 @@ def _solve(points: Floats, circle: bool) -> Floats:
     return np.stack([centre_x, centre_y, radius, radius / np.sqrt(squeeze)], axis=1)
 
 
-def _distances(ellipses: Floats, points: Floats) -> Floats:
+def distances(ellipses: Floats, points: Floats) -> Floats:
     """Approximate distance of each point from each ellipse; positive outside."""
     x, y, radius_x, radius_y = ellipses.T[..., None]
     # The squared reach, expanded so that one matrix product gives it for every pair.
     weight_x, weight_y = radius_x**-2, radius_y**-2
     terms = np.hstack([weight_x, weight_y, -2 * x * weight_x, -2 * y * weight_y, x**2 * weight_x + y**2 * weight_y])
-    distances: Floats = terms @ np.vstack([points.T**2, points.T, np.ones(len(points))])
-    np.sqrt(np.abs(distances, out=distances), out=distances)
-    distances -= 1
-    distances *= (radius_x + radius_y) / 2
-    return distances
+    found: Floats = terms @ np.vstack([points.T**2, points.T, np.ones(len(points))])
+    np.sqrt(np.abs(found, out=found), out=found)
+    found -= 1
+    found *= (radius_x + radius_y) / 2
+    return found

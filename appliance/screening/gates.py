@@ -11,6 +11,7 @@ _MIN_READABLE_SHARE = 0.6
 _MIN_LOG_CONTRAST = -4.95
 _MIN_SHARPNESS = 0.52
 _MAX_LOG_CONTRAST = -2.85  # with no disc in sight; the busiest real retinas reach -3.0
+_MAX_CANCELLED = 0.35
 _MIN_FUNDUS = 0.6
 _SURELY_FUNDUS = 0.95
 _MACULA_REACH = 0.33  # of the field's diameter, from its centre
@@ -29,10 +30,16 @@ def not_a_fundus(findings: Findings) -> Reason | None:
     # A retina reflects red best, but not red alone.
     if (features["colourfulness"] < 0.03 and not washed_out) or not -2.5 < features["green_to_red"] < 0.4:
         return Reason.NOT_COLOUR
-    if features["blue_to_red"] > 0.5 or features["fundus"] < _MIN_FUNDUS:
+    if features["blue_to_red"] > 0.5 or features["fundus"] < _MIN_FUNDUS or _of_many_hues(features):
         return Reason.NOT_FUNDUS
     busier_than_a_retina = features["log_contrast"] > _MAX_LOG_CONTRAST and findings.disc is None
     return Reason.NOT_FUNDUS if busier_than_a_retina else None
+
+
+def _of_many_hues(features: dict[str, float]) -> bool:
+    """Its pixels are far more colourful than their mean, in which opposite hues cancel."""
+    logs = (0, features["green_to_red"], features["blue_to_red"])
+    return features["colourfulness"] - (1 - math.exp(min(logs) - max(logs))) > _MAX_CANCELLED
 
 
 def fault(findings: Findings, min_quality: float) -> Reason | None:

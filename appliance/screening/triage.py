@@ -2,6 +2,7 @@
 
 import logging
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -40,13 +41,25 @@ class Triage:
 
 
 def assess(
-    bundle: Bundle, retina: Retina, refer_at: ReferAt = "moderate", calibration: Calibration | None = None
+    bundle: Bundle,
+    retina: Retina,
+    refer_at: ReferAt = "moderate",
+    calibration: Calibration | None = None,
+    seamed: bool = False,
 ) -> Triage:
     try:
-        return triage(bundle, bundle.examine(retina), refer_at, calibration)
+        return triage(bundle, bundle.examine(retina), refer_at, calibration, seamed)
     except Exception:  # whatever broke, a person must look
         log.exception("A detector failed")
         return _failed()
+
+
+def why_not_retinas(bundle: Bundle, largest: Retina) -> Reason | None:
+    """For a frame that seems to hold several pictures, as many everyday scenes do."""
+    with suppress(Exception):  # it is rejected either way
+        findings = bundle.examine(largest)
+        return None if findings.disc else gates.not_a_fundus(findings)
+    return None
 
 
 def _failed() -> Triage:
@@ -54,7 +67,11 @@ def _failed() -> Triage:
 
 
 def triage(
-    bundle: Bundle, findings: Findings, refer_at: ReferAt = "moderate", calibration: Calibration | None = None
+    bundle: Bundle,
+    findings: Findings,
+    refer_at: ReferAt = "moderate",
+    calibration: Calibration | None = None,
+    seamed: bool = False,
 ) -> Triage:
     # A classifier given NaN answers "healthy", sometimes with certainty.
     if not all(map(math.isfinite, findings.features.values())):
@@ -66,12 +83,12 @@ def triage(
     if not np.isfinite(list(answers.values())).all():
         return _failed()
     opinion = opine(manifest.decision, answers, features, calibration)
-    signs = _signs(manifest, opinion, findings)
+    signs = replace(_signs(manifest, opinion, findings), seamed=seamed)
     reason = choose_reason(signs, refer_at)
     outcome = OUTCOME_OF[reason]
     priority = Priority.URGENT if opinion.urgent[0] else Priority.NORMAL
     quality = min(findings.features["quality"], manifest.min_quality if signs.fault else 1)
-    held = signs.other_disease or signs.unfamiliar or signs.no_landmarks or bool(opinion.urgent[0])
+    held = signs.other_disease or signs.unfamiliar or signs.no_landmarks or seamed or bool(opinion.urgent[0])
     score, highest, lowest = (round(float(own[0]), 3) for own in opinion.standing)
     return Triage(
         reason,
@@ -103,6 +120,7 @@ class Signs:
     clear_other_disease: bool = False
     unfamiliar: bool = False
     surely_a_fundus: bool = True
+    seamed: bool = False  # part of the picture may be another photograph, or hidden
     no_landmarks: bool = False
     mild_dr: bool = False
 
@@ -139,7 +157,7 @@ def choose_reason(signs: Signs, refer_at: ReferAt = "moderate") -> Reason:
         (signs.clear_dr and signs.fault is not None, doubt),
         (signs.fault is not None, signs.fault),
         (signs.other_disease, Reason.OTHER_DISEASE),
-        (signs.disputed or signs.unfamiliar, doubt),
+        (signs.disputed or signs.unfamiliar or signs.seamed, doubt),
         (signs.no_landmarks, Reason.NO_LANDMARKS),
         (signs.mild_dr, Reason.ANY_DR if refer_at == "any" else Reason.MILD_DR),
     )
