@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 import zipfile
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ import pandas as pd
 
 from appliance.common.errors import UserError
 
+log = logging.getLogger(__name__)
 # Compared without letter case, spaces, punctuation or a note in brackets. Of several in a sheet, the first counts.
 HEADERS = {
     "image": (
@@ -25,13 +27,21 @@ HEADERS = {
     "other_eye": ("right eye DR level",),  # DeepDRiD fills one of two columns
     "oedema": ("oedema", "edema", "adjudicated DME", "macular oedema", "macular edema", "CSME"),
     "oedema_risk": ("risk of macular edema", "risk of macular oedema"),
-    "dme": ("DME", "DMO", "DME grade"),  # either of the two above
+    "dme": (
+        "DME",
+        "DMO",
+        "DME grade",
+        "DMO grade",
+        "diabetic macular oedema",
+        "diabetic macular edema",
+    ),  # either of the two above
     "patient": ("patient", "patient id", "group", "patient no", "patient number", "patient nr", "MRN"),
     "split": ("split",),
     "why": ("why",),
     "chance": ("chance",),
 }
 SETTABLE = ("image", "grade", "oedema", "oedema_risk", "patient", "split")
+_OEDEMA_LIKE = re.compile(r"dm[eo]|csm[eo]|edema|macul", re.IGNORECASE)
 _HEADER_ROWS = 30
 Columns = Mapping[str, str]  # a sheet's own name for a column, by ours
 
@@ -86,7 +96,9 @@ def _readings(sheet: Path) -> list[list[list[str]]]:
 def _places(header: list[str], columns: Columns) -> dict[str, list[int]]:
     """Where each of our columns is. A cell that `columns` names stands for nothing else."""
     whole = [plain(cell) for cell in header]
-    bare = [plain(re.sub(r"[(\[].*|\b0 ?(-|to) ?\d\b", "", cell)) for cell in header]
+    bare = [
+        plain(re.sub(r"[(\[].*|\b0 ?(-|to) ?\d\b|\b(present|status|y/n|yes/no)\b", "", cell.lower())) for cell in header
+    ]
 
     def find(name: str, taken: set[int]) -> list[int]:
         found = ([place for place, cell in enumerate(cells) if cell == plain(name)] for cells in (whole, bare))
@@ -108,6 +120,9 @@ def _table(rows: list[list[str]], columns: Columns, sheet: str) -> Table | None:
                 if len(found) > 1:
                     names = " and ".join(repr(header[place]) for place in found)
                     raise UserError(f"{sheet} has two columns for `{key}`: {names}. Rename one, or give --column")
+            if not {"oedema", "oedema_risk", "dme"} & places.keys():
+                for name in filter(_OEDEMA_LIKE.search, header):
+                    log.warning("%s: %r is not read. If it is oedema, give --column oedema=NAME.", sheet, name)
             body = {
                 number: [cell.strip() for cell in row] + [""] * (len(header) - len(row))
                 for number, row in enumerate(rows[start + 1 :], start + 2)

@@ -16,11 +16,13 @@ log = logging.getLogger(__name__)
 # Messidor's R0 to R3 are not ICDR levels; these are the nearest.
 _GRADE_WORDS = ("r0 no none normal nil nodr", "r1 mild", "r2 moderate mod", "r3 severe", "proliferative pdr")
 _GRADES = {word: grade for grade, words in enumerate(_GRADE_WORDS) for word in (str(grade), *words.split())}
-_NO_MEANING = re.compile(r"non\W*proliferative|\b(npdr|dr|diabetic|retinopathy|apparent|very|grade|level|icdr)\b")
+_NO_MEANING = re.compile(
+    r"non\W*proliferative|high\W*risk|\b(npdr|dr|diabetic|retinopathy|apparent|very|grade|level|icdr)\b"
+)
 _UNGRADABLE = re.compile(r"(un|non|not)grade?able")
 _TOTAL = re.compile(r"(grand|sub)?(totals?|sum|count|mean|average)(rows?|images|photographs)?(n?\d+)?")
-_YES_NO = dict.fromkeys(("0", "no", "n", "false", "absent"), False)
-_YES_NO |= dict.fromkeys(("1", "yes", "y", "true", "present"), True)
+_YES_NO = dict.fromkeys(("0", "no", "n", "false", "absent", "negative", "none"), False)
+_YES_NO |= dict.fromkeys(("1", "yes", "y", "true", "present", "positive"), True)
 _RISK = _YES_NO | {"1": False, "2": True}  # 2 is within a disc diameter of the fovea
 _SPOILED = re.compile(r"\d[.,]\d+e\+\d+|#[a-z/0]+[!?]|#n/a|nan", re.IGNORECASE)
 _SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls")

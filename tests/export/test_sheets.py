@@ -89,6 +89,8 @@ def test_one_patient_written_two_ways_is_one_patient(folder):
     [
         ("image,grade,DME\n7_left,0,0\n7_right,1,1", [], [False, True]),
         ("image,grade,DME\n7_left,0,1\n7_right,1,1\nTotal,1,2", [], [True, True]),
+        ("image,grade,DME present?\n7_left,0,Negative\n7_right,1,Positive", [], [False, True]),
+        ("image,grade,Diabetic macular edema\n7_left,High-risk PDR,0\n7_right,1,1", [], [True, True]),
         ("image,grade,DME (0-2)\n7_left,0,0\n7_right,1,1", [], [False, False]),
         ("image,grade,DME\n7_left,0,0\n7_right,1,1", ["oedema_risk=dme"], [False, False]),
         ("Foto,grade,Stadium\n7_left,4,0\n7_right,0,PDR", ["image=Foto", "Grade = stadium"], [False, True]),
@@ -97,6 +99,12 @@ def test_one_patient_written_two_ways_is_one_patient(folder):
 def test_oedema_columns_and_named_columns(folder, text, options, referable):
     (folder / "labels.csv").write_text(text)
     assert [case.referable for case in read_folder(folder, None, parse_columns(options))] == referable
+
+
+def test_an_oedema_column_that_is_not_read_is_named(folder, caplog):
+    (folder / "labels.csv").write_text("image,grade,Maculopathy\n7_left,1,1")
+    read_folder(folder)
+    assert "'Maculopathy' is not read" in caplog.text
 
 
 @pytest.mark.parametrize("names", [("left.jpg", "right.jpg"), ("OS/1.jpg", "OD/1.jpg"), ("IMG_01.jpg", "IMG_02.jpg")])
