@@ -107,6 +107,7 @@ def whole_files(rgb):
         },
         "jpeg.tif": pillow(rgb, "TIFF", compression="jpeg", quality=95),
         "deep.tif": tiff(deep * 257, compression="zlib"),
+        "tiles.tif": tiff(rgb, tile=(128, 128)),
         "planar.tif": tiff(rgb, planar=True),
         "planar-deep.tif": tiff(deep * 257, planar=True, byteorder=">"),
         "planar-12-bit-tiles.tif": tiff(deep << 4, planar=True, tile=(128, 128), compression="zlib", predictor=True),

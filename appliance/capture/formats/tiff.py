@@ -16,6 +16,7 @@ from appliance.capture.formats.pages import MOST_PAGES, THUMBNAIL_SIDE, refuse_o
 from appliance.capture.formats.pixels import OPENCV_FLAGS, check_written, to_rgb, upright, with_opencv
 from appliance.capture.picture import MAX_BYTES, BadFile, check_size
 from appliance.common.arrays import Image
+from appliance.detectors.field import find_field
 from appliance.protocol.vocabulary import Reason
 
 Tags = Mapping[int, Any]
@@ -62,9 +63,21 @@ def _decode_page(data: bytes, file: TiffImageFile, page: int) -> Image:
         pixels = np.array(file if file.mode == "RGB" else file.convert("RGB"))
     if raw:
         turn = tags.get(Tag.Orientation, 1)
-        check_written(upright(pixels, {6: 8, 8: 6}.get(turn, turn)), planar)
+        rows = upright(pixels, {6: 8, 8: 6}.get(turn, turn))
+        check_written(rows, planar)
+        if Tag.TileWidth in tags:
+            _check_tiles(to_rgb(rows), tags[Tag.TileWidth])
     top = int(np.max(tags.get(Tag.MaxSampleValue, 0)))
     return to_rgb(pixels, top.bit_length() if top & (top + 1) == 0 else None)
+
+
+def _check_tiles(rgb: Image, width: int) -> None:
+    """A hole in raw tiles blackens rows of a tile, not of the whole picture."""
+    inside = find_field(rgb).mask(*rgb.shape[:2], 0.03)
+    for left in range(0, rgb.shape[1] - width + 1, width):
+        column = np.s_[:, left : left + width]
+        if (inside[column].all(axis=1) & ~rgb[column].any(axis=(1, 2))).any():
+            raise BadFile(Reason.INCOMPLETE, "Part of the picture is unwritten zeros.")
 
 
 def _strip_tags(tags: Tags) -> tuple[int, int]:
