@@ -2,9 +2,11 @@
 
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import PurePath
+from functools import partial
+from pathlib import Path, PurePath
 
 from appliance.capture.backlog import Backlog, Sighting
 from appliance.capture.decode import stated_identity
@@ -27,9 +29,12 @@ _ALARM = (
 
 
 class Arrivals:
-    """`since` is the time of the appliance's first start, or 0."""
+    """`since` is the time of the appliance's first start, or 0. `look_again` has a file offered as it is now."""
 
-    def __init__(self, camera: Camera, backlog: Backlog, health: Health, since: float) -> None:
+    def __init__(
+        self, camera: Camera, backlog: Backlog, health: Health, since: float, look_again: Callable[[Path], None]
+    ) -> None:
+        self._look_again = look_again
         self._camera, self._backlog, self._health, self.since = camera, backlog, health, since
         self._run: set[int] = set()  # the first old-dated files of a run of them
         self._last_old = (-float("inf"), 0.0)  # when it came, and its date
@@ -43,7 +48,7 @@ class Arrivals:
             self._backlog.done(waiting)
 
     def offer(self, sighting: Sighting, written: float) -> None:
-        sighting.is_old = self._turns_out_old
+        sighting.is_old = partial(self._turns_out_old, written)
         gap = time.monotonic() - self._last_old[0]
         if not self._is_old(written) or self._clock_is_running(written):
             self._note_crowd(sighting)
@@ -92,11 +97,15 @@ class Arrivals:
             for member in self._latest:
                 member.in_a_crowd = True
 
-    def _turns_out_old(self, sighting: Sighting) -> bool:
+    def _turns_out_old(self, written: float, sighting: Sighting) -> bool:
         """A copy gets its old date last. One that keeps no date is known by its haste, and its name or tags."""
         with suppress(OSError):
-            if self._flooding() and self._is_old(sighting.path.stat().st_mtime):
+            dated = sighting.path.stat().st_mtime
+            if self._is_old(dated) and self._flooding():
                 return True
+            if self._is_old(dated) and dated != written:
+                self._look_again(sighting.path)
+                sighting.seemed_unfinished = True  # so it gives way to the new sighting
         if not sighting.in_a_crowd:
             return False
         taken = stated_identity(sighting.path).over(read_name(PurePath(sighting.name), self._camera.pattern)).taken

@@ -35,9 +35,9 @@ class Sighting:
 
     def seen(self, signature: int) -> None:
         """The file's turn has come, and this is how it is now."""
-        self.archive = self.archive or bool(self.is_old and self.is_old(self))
         if signature != self.signature:
             self.signature, self.unchanged_since, self.seemed_unfinished = signature, time.monotonic(), False
+        self.archive = self.archive or bool(self.is_old and self.is_old(self))
 
 
 class Backlog:

@@ -42,7 +42,7 @@ class FolderWatcher(events.FileSystemEventHandler):
         self._known = ledger.signatures(store)
         self._archive = ledger.waiting_archive(store)
         self._scan = FolderScan(self._root, self._known, store.path_key, lambda: health.beat("folder"))
-        self._arrivals = Arrivals(camera, backlog, health, store.get("watching_since") or 0)
+        self._arrivals = Arrivals(camera, backlog, health, store.get("watching_since") or 0, self._look_at)
         self._observer: BaseObserver | None = None
         self._observed: tuple[int, int] | None = None
         self._first = not store.get("scanned")
@@ -131,7 +131,9 @@ class FolderWatcher(events.FileSystemEventHandler):
         return sighting.key in self._archive
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
-        path = Path(os.fsdecode(event.dest_path or event.src_path))
+        self._look_at(Path(os.fsdecode(event.dest_path or event.src_path)))
+
+    def _look_at(self, path: Path) -> None:
         with suppress(OSError, ValueError, sqlite3.Error):  # gone again, or moved out; the scan is the truth
             name, status = path.relative_to(self._root), path.stat()
             if not self._first and stat.S_ISREG(status.st_mode) and not any(map(passed_over, name.parts)):

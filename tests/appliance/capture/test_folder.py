@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from appliance.capture import arrivals, tree
-from appliance.capture.backlog import Backlog
+from appliance.capture.backlog import Backlog, signature
 from appliance.capture.clutter import captures_in
 from appliance.capture.folder import FolderWatcher
 from appliance.capture.settings import Camera
@@ -106,6 +106,18 @@ def test_a_slow_copy_of_old_files_is_archive(site, monkeypatch, written_slowly, 
                 )
                 site.backlog.done(sighting)
     assert taken == live
+
+
+def test_a_file_that_gets_its_old_date_between_scans_waits_for_the_rest_of_its_copy(site):
+    site.start()
+    for number in range(8):
+        site.write(f"{number}.jpg")
+        sighting = site.scan().backlog.take(1)
+        os.utime(sighting.path, (IN_2020, IN_2020))
+        sighting.seen(signature(sighting.path.stat()))
+        assert sighting.archive or sighting.seemed_unfinished
+        site.backlog.postpone(sighting, 1)
+    assert site.live() == (set(), 8)
 
 
 def test_a_copy_that_keeps_no_dates_is_known_by_its_names(site):
