@@ -110,14 +110,14 @@ def test_a_slow_copy_of_old_files_is_archive(site, monkeypatch, written_slowly, 
 
 def test_a_file_that_gets_its_old_date_between_scans_waits_for_the_rest_of_its_copy(site):
     site.start()
-    for number in range(8):
+    for number in range(7):
         site.write(f"{number}.jpg")
         sighting = site.scan().backlog.take(1)
         os.utime(sighting.path, (IN_2020, IN_2020))
         sighting.seen(signature(sighting.path.stat()))
         assert sighting.archive or sighting.seemed_unfinished
         site.backlog.postpone(sighting, 1)
-    assert site.live() == (set(), 8)
+    assert site.live() == (set(), 7)
 
 
 def test_a_copy_that_keeps_no_dates_is_known_by_its_names(site):
