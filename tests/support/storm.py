@@ -6,13 +6,14 @@ import os
 import resource
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 from appliance.store import backup as box_backup
 from appliance.store.database import Store
 from hub import backup as hub_backup
 from hub import erasure, erasure_list
 from hub.doctor import grading
+from hub.doctor.entry import NotSaved
 from tests.support.ends import Appliance, Hub
 from tests.support.line import Line
 from tests.support.pictures import photograph
@@ -59,8 +60,11 @@ class Storm:
         """Grades what has arrived, and now and then corrects a grade."""
         for case, graded in self.hub.query("SELECT id, grade FROM cases WHERE has_image"):
             if self.rng.random() < (0.005 if graded else 0.6):
-                self.grades[case] = self.rng.randrange(5)
-                grading.save_grade(self.hub.database, case, "doctor", grade=self.grades[case])
+                # With a note of its own, since a repeat of what a restored hub shows would change nothing.
+                grade, note = self.rng.randrange(5), f"At capture {len(self.captures)}"
+                with suppress(NotSaved):  # the clinic has just given an earlier grade back, and the doctor is told
+                    grading.save_grade(self.hub.database, case, "doctor", grade=grade, note=note)
+                    self.grades[case] = grade
 
     def _only_grades_in(self, held):
         """One end is about to lose its memory. No promise covers what the other end lacks."""
