@@ -48,9 +48,9 @@ def is_likely(field: Field, inside: Image) -> bool:
 def nearly_black(thumbnail: Image, field: Field) -> Image:
     """What may be a photograph whose flash failed: beside the field and far darker, but still red."""
     red, _, blue = cv2.split(cv2.blur(thumbnail, (3, 3)))
-    inside = field.mask(*red.shape, -0.04)
+    inside = field.mask(len(red), red.shape[1], -0.04)
     dark = cv2.inRange(red, min(int(red.min()) + 2, _TOLERANCE + 1), min(_BLACKEST, cv2.mean(red, inside)[0] // 3))
-    return dark & cv2.compare(red, blue, cv2.CMP_GT) & ~inside
+    return cv2.subtract(cv2.bitwise_and(dark, cv2.compare(red, blue, cv2.CMP_GT)), inside)
 
 
 def _drawn(thumbnail: Image, likely: Image) -> Image:

@@ -56,7 +56,7 @@ def locate(picture: Picture) -> Place:
     strays = _count(lit & inside & ~found.mask(height, width, _SLACK / 2)) > 0.05 * found.diameter
     fills_frame = not (missed or strays) or _shorter_side(found) <= 2 * LEAST_RADIUS
     field = plain if fills_frame else _refined(found.scaled(step), picture.rgb, step)
-    if _room(nearly_black(thumbnail, found)) > 0.45 * found.diameter:
+    if _has_dark_neighbour(thumbnail, photographed, found):
         return Place(field, fills_frame, Company.CERTAIN)
     if found.diameter < _SIDE / 2:  # so small that every edge would look sharp
         thumbnail, step = thumbnail_of(picture.rgb, 2 * _SIDE)
@@ -68,9 +68,12 @@ def _count(mask: Image) -> int:
     return cv2.countNonZero(mask)
 
 
-def _room(mask: Image) -> float:
-    """The width of the largest circle that fits in it."""
-    return 2 * float(cv2.distanceTransform(np.pad(mask, 1), cv2.DIST_L2, 3).max())
+def _has_dark_neighbour(thumbnail: Image, photographed: Image, field: Field) -> bool:
+    """An eyelid is as dark, but with the retina it makes one circle, not a row of two."""
+    dark = nearly_black(thumbnail, field)
+    shorter, longer = sorted(cv2.boundingRect(cv2.bitwise_or(dark, photographed))[2:])
+    widest = 2 * float(cv2.distanceTransform(np.pad(dark, 1), cv2.DIST_L2, 3).max())
+    return widest > 0.45 * field.diameter and longer > 1.3 * shorter
 
 
 def _several(shapes: list[Shape], scale: float) -> bool:

@@ -27,10 +27,12 @@ class Company(Enum):
 def company(thumbnail: Image, photographed: Image, field: Field, has_rim: bool) -> Company:
     """One clear sign of a second photograph is certainty, and so are two faint ones."""
     flat = cv2.dilate(cv2.inRange(_range(thumbnail, 5), (0, 0, 0), (0, 0, 0)), _square(9))
-    retina = photographed & ~flat & cv2.compare(thumbnail[..., 0], thumbnail[..., 2], cv2.CMP_GT)
+    retina = cv2.bitwise_and(
+        cv2.subtract(photographed, flat), cv2.compare(thumbnail[..., 0], thumbnail[..., 2], cv2.CMP_GT)
+    )
     vessel = _square(_VESSEL * field.diameter)
     amid_retina = cv2.erode(cv2.morphologyEx(retina, cv2.MORPH_CLOSE, vessel), vessel, iterations=2, borderValue=0)
-    inside = field.mask(*retina.shape, 0.08)
+    inside = field.mask(len(retina), retina.shape[1], 0.08)
     across, corner = [], []
     for rgb, *places in ((thumbnail, amid_retina, inside), map(cv2.transpose, (thumbnail, amid_retina, inside))):
         breaks = _breaks(rgb)
@@ -39,7 +41,7 @@ def company(thumbnail: Image, photographed: Image, field: Field, has_rim: bool) 
     signs = (  # the measure, and from where it is faint and clear
         (max(across), 0.3, 0.42),  # a straight seam with retina on both sides
         (min(corner), 0.42, 0.62),  # a box that is both wider and taller than a label
-        (_round_seam(_steps(thumbnail, vessel) & cv2.dilate(photographed, _square(3)), field), 0.36, 0.65),
+        (_round_seam(_steps(thumbnail, vessel), photographed, field), 0.36, 0.65),
         (_bulge(retina, field) if has_rim else 0, 0.06, np.inf),  # it may be a finger beside a hand-held lens
     )
     points = sum(int(measure > faint) + int(measure > clear) for measure, faint, clear in signs)
@@ -60,12 +62,13 @@ def _fullest(mask: Image, length: float) -> float:
     return float(rows[-1] - rows[-1 - len(rows) // 16])
 
 
-def _round_seam(steps: Image, field: Field) -> float:
+def _round_seam(steps: Image, photographed: Image, field: Field) -> float:
     """The most seam on any one circle that reaches into the field and is not its rim."""
     line = np.ones((1, int(_LEVEL * field.diameter) | 1), np.uint8)
-    straight = cv2.morphologyEx(steps, cv2.MORPH_OPEN, line) | cv2.morphologyEx(steps, cv2.MORPH_OPEN, line.T)
-    rim = field.mask(*steps.shape, -0.04) & ~field.mask(*steps.shape, 0.04)
-    pieces = cv2.findContours(steps & ~straight & ~rim, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
+    level, upright = (cv2.morphologyEx(steps, cv2.MORPH_OPEN, kernel) for kernel in (line, line.T))
+    outer, inner = (field.mask(len(steps), steps.shape[1], margin) for margin in (-0.04, 0.04))
+    curved = reduce(cv2.subtract, (steps, level, upright, outer - inner, cv2.erode(~photographed, _square(3))))
+    pieces = cv2.findContours(curved, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
     pieces = [piece[:, 0] for piece in pieces if len(piece) > 0.06 * field.diameter]
     if not pieces:
         return 0
@@ -74,7 +77,10 @@ def _round_seam(steps: Image, field: Field) -> float:
     offset, radius = np.hypot(circles[:, 0] - field.x, circles[:, 1] - field.y), circles[:, 2]
     offset, radius = offset / field.diameter, radius / field.diameter
     likely = (radius > _LEAST_RADIUS) & (radius < _MOST_RADIUS) & (offset < radius + 0.5)
-    likely &= offset + np.abs(radius - 0.5) > 0.12  # or it is the rim, fitted better
+    sample = 16.0 * np.argwhere(photographed[::16, ::16])[:, ::-1]
+    likely &= (distances(circles, sample) > 3).sum(axis=1) > 0.03 * len(
+        sample
+    )  # a circle that holds all is the true rim
     every = 2 + len(points) // _MOST_POINTS
     away = np.abs(distances(circles[likely], points[::every]))
     on_circle, by_chance = (away < 1.5).sum(axis=1), (np.abs(away - 5.5) < 1.5).sum(axis=1) / 2
@@ -84,7 +90,7 @@ def _round_seam(steps: Image, field: Field) -> float:
 def _bulge(retina: Image, field: Field) -> float:
     """The thickness of what is joined to the field but lies outside it."""
     inside = field.mask(*retina.shape) > 0
-    parts = cv2.connectedComponents(retina | field.mask(*retina.shape, -0.04))[1]
+    parts = cv2.connectedComponents(cv2.bitwise_or(retina, field.mask(len(retina), retina.shape[1], -0.04)))[1]
     outside = np.pad((parts == parts[inside].max(initial=1)) & ~inside, 1).astype(np.uint8)
     return 2 * float(cv2.distanceTransform(outside, cv2.DIST_L2, 3).max()) / field.diameter
 

@@ -73,7 +73,7 @@ def _decode_page(data: bytes, file: TiffImageFile, page: int) -> Image:
 
 def _check_tiles(rgb: Image, width: int) -> None:
     """A hole in raw tiles blackens rows of a tile, not of the whole picture."""
-    inside = find_field(rgb).mask(*rgb.shape[:2], 0.03)
+    inside = find_field(rgb).mask(len(rgb), rgb.shape[1], 0.03)
     for left in range(0, rgb.shape[1] - width + 1, width):
         column = np.s_[:, left : left + width]
         if (inside[column].all(axis=1) & ~rgb[column].any(axis=(1, 2))).any():

@@ -7,9 +7,11 @@ from skimage import data as pictures
 
 from appliance.capture.decode import decode
 from appliance.capture.deidentify import deidentified
+from appliance.capture.layout import locate
 from appliance.capture.names import Identity
 from appliance.capture.opening import open_retina
-from appliance.capture.picture import BadFile
+from appliance.capture.picture import BadFile, Picture
+from appliance.capture.seams import Company
 from appliance.detectors.field import find_field
 from appliance.protocol.vocabulary import OUTCOME_OF
 from deploy.synthetic import jpeg, sample, with_lesions
@@ -89,6 +91,13 @@ def test_the_blocks_of_a_coarse_jpeg_are_no_seams():
 @pytest.mark.parametrize("rgb", [OTHER // 30, OTHER[::22, ::22]], ids=["dark", "tiny"])
 def test_one_poor_photograph_is_not_called_several(screener, rgb):
     assert screener.screen_bytes(jpeg(rgb), Identity()).verdict.outcome != "routine"
+
+
+@pytest.mark.parametrize("degrees", range(0, 360, 50))
+def test_a_dark_eyelid_is_no_second_photograph(degrees):
+    down, across = np.mgrid[-450:450, -450:450]
+    lid = (across * np.cos(np.radians(degrees)) + down * np.sin(np.radians(degrees)) < 170) & (OTHER.max(axis=2) > 9)
+    assert locate(Picture(np.where(lid[..., None], np.uint8([8, 6, 4]), OTHER))).company != Company.CERTAIN
 
 
 def test_everyday_pictures_are_not_taken_for_retinas(screener, tmp_path):
