@@ -15,6 +15,7 @@ from appliance.screening.fusion import fuse, logit, sigmoid
 
 Columns = Mapping[str, Floats]  # for each feature or member, a value for each case
 _OEDEMA_THRESHOLD = 0.5
+_SPECK = 20  # pixels of exudate near the fovea; with no more, even severe DR is not called oedema
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,9 @@ def opine(decision: Decision, answers: Columns, features: Columns, calibration: 
     severe = np.minimum(linear_score(decision.severe, features), sigmoid(score))
     above_moderate = (severe >= 0.5) * (1 + (linear_score(decision.proliferative, features) >= 0.5))
     oedema = linear_score(decision.oedema, features) if decision.oedema else None
-    oedema_likely = np.zeros_like(positive) if oedema is None else oedema >= _OEDEMA_THRESHOLD
+    oedema_likely = np.zeros_like(positive)
+    if oedema is not None:
+        oedema_likely = (oedema >= _OEDEMA_THRESHOLD) & (features["log_exudates_near_fovea"] > np.log1p(_SPECK))
     urgent = (severe >= decision.urgent_threshold) | oedema_likely
     return Opinion(
         standing=standing,
