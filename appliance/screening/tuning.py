@@ -4,7 +4,7 @@ The grades give the chance that an eye is referable at each score. The camera's 
 not, then says what any cutoffs would clear, miss and send to the doctor.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
