@@ -122,19 +122,22 @@ install_config() {
     if [ -n "$kit" ]; then install_kit; fi
     if [ -n "$host" ]; then make_database; fi
     if [ -n "$restore" ]; then "$command" restore "$restore" --config "$config" ${key:+--key "$key"}; fi
+    [ -z "$host" ] || [ ! -e "$config" ] || [ -n "$(setting database)" ] ||
+        fail "that backup's hub uses SQLite, and is restored. Run this again without --programme and --restore"
     if [ -e "$config" ]; then return; fi
     if [ -n "$host" ]; then write_programme_config; else install -m 640 -g "$name" "$root/deploy/$file" "$config"; fi
 }
 
 install_kit() {
-    install -m 600 "$kit/secret" "$etc/secret"
     [ ! -f "$kit/ca.pem" ] || install -m 644 "$kit/ca.pem" "$etc/ca.pem"
     if [ ! -e "$config" ]; then
         install -m 640 -g "$name" "$kit/$file" "$config"
-    elif ! cmp -s "$kit/$file" "$config"; then
-        install -m 640 "$kit/$file" "$config.kit"
-        echo "Kept $config. Copy device, secret_file, [mqtt] and [hub] into it from $config.kit, if they differ."
+    elif ! cmp -s "$kit/secret" "$etc/secret"; then # a new enrolment, without which the old config would be refused
+        install -m 640 "$config" "$config.before"
+        "$home/current/bin/python" "$root/deploy/apply_kit.py" "$config" "$kit/$file"
+        echo "Put the kit's settings into $config, and kept the rest. Check [clinic] there, which heads the letters."
     fi
+    install -m 600 "$kit/secret" "$etc/secret"
 }
 
 set_up_backups() {

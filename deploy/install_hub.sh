@@ -9,7 +9,7 @@ mosquitto_has_other_uses() {
 
 # False where the site runs a broker of its own.
 mosquitto_is_ours() {
-    [ -z "$host" ] && [ ! -e "$mosquitto_conf" ] || return 0
+    [ ! -e "$mosquitto_conf" ] || return 0
     [[ $(setting mqtt.url) =~ ^(mqtt://127\.0\.0\.1:[0-9]+)?$ && -z $(setting mqtt.username) ]] && ! mosquitto_has_other_uses
 }
 
@@ -29,8 +29,10 @@ choose_hub_packages() {
 
 make_database() (
     cd /
-    runuser -u postgres -- psql -Atc 'SELECT datname FROM pg_database' | grep -qx fundusbox ||
-        { runuser -u postgres -- createuser "$name" && runuser -u postgres -- createdb -E UTF8 -T template0 -O "$name" fundusbox; }
+    runuser -u postgres -- psql -Atc 'SELECT rolname FROM pg_roles' | grep -x "$name" >/dev/null ||
+        runuser -u postgres -- createuser "$name"
+    runuser -u postgres -- psql -Atc 'SELECT datname FROM pg_database' | grep -x fundusbox >/dev/null ||
+        runuser -u postgres -- createdb -E UTF8 -T template0 -O "$name" fundusbox
 )
 
 write_programme_config() {
@@ -72,11 +74,14 @@ set_up_mosquitto() {
     local cert key text
     cert=$(setting broker.cert_file) key=$(setting broker.key_file)
     if [ -n "$host" ]; then
-        cert=$etc/cert.pem key=$etc/key.pem
         install -m 644 "$root/deploy/mosquitto.conf" "$mosquitto_conf"
     elif [ ! -e "$mosquitto_conf" ] || [ -z "$(setting mqtt.url)" ]; then
         text=$(listen_as_configured)
         echo "$text" >"$mosquitto_conf"
+    fi
+    # A programme's Mosquitto has the web server's certificate, which may have been renewed.
+    if [[ -n $host || -z $cert ]] && grep -q "^certfile .*/etc/mosquitto/certs/cert.pem" "$mosquitto_conf"; then
+        cert=$(setting web.cert_file) key=$(setting web.key_file)
     fi
     if [ -n "$cert" ]; then
         install -m 600 -o mosquitto "$cert" "$certs/cert.pem"

@@ -126,6 +126,9 @@ def _bundle(config: Config) -> str:
 def _backup(config: Config) -> str:
     store = Store(config.state_dir)
     if config.backup:
+        with suppress(PermissionError):  # root makes the backups, and may reach what this user cannot
+            if not config.backup.folder.is_dir():
+                raise UserError(f"there is no folder {config.backup.folder}. Is its disk mounted?")
         if problem := backup.overdue(store, config.backup):
             raise UserError(problem)
         return f"nightly, to {config.backup.folder}; the last is {store.get('last_backup') or 'yet to be made'}"
@@ -142,7 +145,7 @@ _CHECKS: list[tuple[str, Callable[[Config], str], str]] = [
     ("bundle", _bundle, "Run `fundusbox bundle rollback`, or install fundusbox again."),
     ("camera", _camera, "Until then no visit can be cleared, since each eye's photograph looks like the other eye."),
     ("broker", _broker, "Check mqtt.url, mqtt.ca_file, the credentials and the line. Screening works without it."),
-    ("hub", _hub, "Check hub.url, hub.ca_file and the line. After 401, enrol this appliance again."),
+    ("hub", _hub, "Check hub.url, hub.ca_file and the line. If the hub answers 401, enrol this appliance again."),
     ("clock", _clock, "Run `timedatectl set-ntp true`, or set the date by hand."),
     ("backup", _backup, "Until one is made, a failed disk loses the patients' details and the list of referrals."),
 ]

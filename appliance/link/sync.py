@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 import httpx
+import socks
 
 from appliance.cases.errands import image_to_upload
 from appliance.config import Config
@@ -141,4 +142,6 @@ class Sync:
 def describe(error: Exception) -> str:
     if isinstance(error, httpx.HTTPStatusError):
         return f"the hub answered {error.response.status_code} {error.response.reason_phrase}"
+    if isinstance(error, httpx.ProxyError | socks.ProxyError):
+        return f"the proxy refused, or is out of reach: {str(error).strip().removeprefix('Socket error: ')}"
     return re.sub(r"\[Errno -?\d+\] ", "", getattr(error, "strerror", None) or str(error) or type(error).__name__)

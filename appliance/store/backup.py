@@ -51,4 +51,5 @@ def restore(source: BinaryIO, folder: Path) -> None:
         with unpack(source, DATABASE, folder) as snapshot:
             with closing(Store(snapshot.parent)) as store:
                 outbox.start_new_stream(store)
+                store.set("folder_held_files", None)  # a new machine's is empty, and that is no alarm
             snapshot.replace(folder / DATABASE)

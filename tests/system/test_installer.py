@@ -82,6 +82,20 @@ def test_a_kit_needs_no_editing_and_its_folder_is_shared(rig, machine, key, tmp_
     assert not list((machine.root / "etc/systemd/system").iterdir())
 
 
+def test_a_new_kit_enrols_a_machine_that_has_a_config_and_the_same_kit_changes_nothing(rig, machine, tmp_path):
+    hub, path = Hub(rig), machine.root / "etc/fundusbox/fundusbox.toml"
+    own = f'# Ours\ndevice = "a"\nstate_dir = "s"\nrefer_at = "any"\ncamera.folder = "{tmp_path}/photos"\n'
+    machine.write(path, own + '[mqtt]\nurl = "mqtt://127.0.0.1:1"\nusername = "old"\n')
+    hub.command("enrol", "b", "--language", "fr", "--naming", "patient-eye", "--out", tmp_path / "kit")
+    machine.install("--kit", tmp_path / "kit")
+    config = load(Config, path)
+    assert (config.device, config.broker.username, config.hub.url, config.language) == ("b", "b", hub.url, "fr")
+    assert (config.refer_at, config.state_dir.name, config.camera.folder.name) == ("any", "s", "photos")
+    machine.write(path, edited := path.read_text().replace('"fr"', '"es"'))
+    machine.install("--kit", tmp_path / "kit")
+    assert path.read_text() == edited and edited.startswith("# Ours") and config.camera.naming == "patient-eye"
+
+
 def test_one_command_brings_a_new_appliance_back(rig, machine, key, tmp_path):
     old = Hub(rig).appliance(backup={"folder": ".", "key": key})
     old.configure(state_dir=machine.root / "var/lib/fundusbox", camera={"folder": tmp_path / "photos"})
@@ -104,18 +118,20 @@ def test_a_new_hub_gets_mosquitto_and_backups(machine, key):
 
 def test_a_programme_gets_tls_and_postgresql(machine):
     machine.install("hub", "--programme", "hub.example.org")
+    machine.write("etc/fundusbox-hub/key.pem", "renewed")
     machine.install("hub")
     assert "listener 8883" in machine.read("etc/mosquitto/conf.d/fundusbox.conf")
-    assert machine.read("etc/mosquitto/certs/key.pem") == machine.read("etc/fundusbox-hub/key.pem")
+    assert machine.read("etc/mosquitto/certs/key.pem") == "renewed"
     assert "createdb" in machine.read("asked")
 
 
-def test_a_sites_own_mosquitto_is_left_alone(machine):
+@pytest.mark.parametrize("programme", [(), ("--programme", "hub.example.org")])
+def test_a_sites_own_mosquitto_is_left_alone(machine, programme):
     machine.write("etc/mosquitto/conf.d/site.conf", "listener 1883\nallow_anonymous true\n")
-    assert "An existing Mosquitto" in machine.install("hub", expect=1).stderr
+    assert "An existing Mosquitto" in machine.install("hub", *programme, expect=1).stderr
     assert not (machine.root / "opt").exists()
-    machine.write("etc/fundusbox-hub/hub.toml", '[mqtt]\nurl = "mqtt://127.0.0.1:1883"\n')
-    machine.install("hub")
+    machine.write("etc/fundusbox-hub/hub.toml", 'database = "postgresql:///a"\nmqtt.url = "mqtt://127.0.0.1:1883"\n')
+    machine.install("hub", *programme)
     assert not (machine.root / "etc/mosquitto/conf.d/fundusbox.conf").exists()
     assert "restart mosquitto" not in machine.read("asked")
 

@@ -94,3 +94,6 @@ def test_results_and_images_go_through_a_proxy(rig, disputed):
     box.start()
     until(lambda: list(hub.database.images.rglob("*.jpg")))
     assert proxy.ports == {hub.port, hub.mqtt_port}
+    box.stop()
+    box.configure(mqtt={"proxy": link["proxy"].replace("p%40ss", "wrong")})
+    assert "FAIL  broker  the proxy refused" in box.command("check", expect=1).stdout
