@@ -10,14 +10,29 @@ from appliance.protocol.vocabulary import Outcome, Priority, WhySent
 from hub.database import Database, upsert
 from hub.doctor import notices
 from hub.doctor.tables import cases, grades
+from hub.tables import verdicts
 
 URGENT, AWAITED, NOBODY_WAITS = range(3)  # ranks in the worklist
 
 
-def _row(verdict: Verdict, captured: float) -> dict[str, Any]:
+def _is_retaken(connection: Connection, verdict: Verdict) -> bool:
+    """Whether it follows a photograph that a doctor wanted taken again. The patient then waits for the answer."""
+    earlier, new = verdicts.alias(), verdicts.alias()
+    asked = (
+        select(earlier.c.id)
+        .join(cases, cases.c.id == earlier.c.id)
+        .join(grades, grades.c.n == cases.c.grade)
+        .join(new, new.c.id == verdict.id)
+        .where(earlier.c.patient == new.c.patient, earlier.c.n < new.c.n, grades.c.retake)
+    )
+    return connection.scalar(asked.limit(1)) is not None
+
+
+def _row(connection: Connection, verdict: Verdict, captured: float) -> dict[str, Any]:
     sent = verdict.sent
     assert sent
-    awaited = verdict.outcome == Outcome.REVIEW and not verdict.archive
+    retaken = sent.why == WhySent.REQUESTED and _is_retaken(connection, verdict)
+    awaited = retaken or (verdict.outcome == Outcome.REVIEW and not verdict.archive)
     urgent = awaited and verdict.priority == Priority.URGENT
     return {
         "id": verdict.id,
@@ -40,7 +55,7 @@ def add(connection: Connection, sent: list[tuple[Verdict, float]]) -> None:
     image = {name: statement.excluded[name] for name in ("image_sha256", "image_bytes")}
     connection.execute(
         statement.on_conflict_do_update(index_elements=["id"], set_=image, where=~cases.c.has_image),
-        [_row(*one) for one in sent],
+        [_row(connection, *one) for one in sent],
     )
 
 

@@ -108,6 +108,7 @@ def final_result(visit: Visit, started: float, photographs: list[Photograph]) ->
     answered = bool(disputed) and not unanswered
     retaken = any(one.row.why == WhySent.REQUESTED and not one.doctor for one in photographs)
     waiting = outcome == "review" and (retaken or not answered)
+    deadlines = [one.row.due for one in photographs if one.row.due and not one.doctor]
     referral = visit.referral if visit.outcome == "refer" else None
     return {
         "patient": visit.patient,
@@ -121,7 +122,7 @@ def final_result(visit: Visit, started: float, photographs: list[Photograph]) ->
         "due": referral.due if referral and referral.state in _OPEN else None,
         "next_screening": None if raised else visit.next_screening,
         "waiting_since": started if waiting else None,
-        "deadline": min((one.row.due for one in unanswered if one.row.due), default=None) if waiting else None,
+        "deadline": min(deadlines, default=None) if waiting else None,
         "turnaround": max(0, max(one.grades[0].at for one in disputed) - started) if answered else None,
         **_eye(Eye.LEFT, visit.left, photographs),
         **_eye(Eye.RIGHT, visit.right, photographs),

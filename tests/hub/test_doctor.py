@@ -269,3 +269,19 @@ def test_graded_cases_export_as_a_folder_that_training_reads(database, tmp_path)
     labels.write_folder(tmp_path / "out", labels.graded_folder(database, []))
     (case,) = read_folder(tmp_path / "out")
     assert (case.grade, case.oedema, case.why, case.chance, case.path.read_bytes()) == (1, True, "audit", 0.05, IMAGE)
+
+
+def test_new_photographs_that_a_doctor_asked_for_have_the_clinics_deadline(database):
+    def due(name):
+        return column(database, f"SELECT due FROM cases WHERE id = '{an_id(f'{name} right')}'")[0]
+
+    add_visit(database, "older", None, None, days=400, patient="one")
+    add_visit(database, "first", days=20, patient="one")
+    save(database, "first", {"grade": None, "retake": True})
+    again = add_visit(database, "again", None, None, days=15, patient="one", outcome="review")
+    add_visit(database, "other", None, None)
+    for name in ("older", "again", "other"):
+        announce(database, an_id(f"{name} right"), "requested")
+    assert (due("older"), due("other")) == (None, None)  # nobody waits on what a doctor only asks to see
+    assert due("again") == pytest.approx((datetime.now(UTC) - timedelta(1)).timestamp(), abs=600)
+    assert column(database, f"SELECT deadline FROM results WHERE id = '{again}'") == [due("again")]
