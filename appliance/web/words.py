@@ -33,6 +33,7 @@ TASKS = {
     "changed": "The result has changed. Tell the patient.",
     "tell": "The patient has not been told the result.",
     "news": "The doctor has written. Read it, and tell the patient.",
+    "finish": "The visit is not finished. If the patient has left, call them back.",
     "retake": "Call the patient back for new photographs.",
     "show_doctor": "Show the photograph to a doctor, or refer the patient.",
     "overdue": "The referral is overdue. Find out whether the patient was seen.",
