@@ -184,6 +184,8 @@ if [ "$name" = fundusbox ]; then
     if [ -n "$share" ]; then share_camera_folder; fi
 elif mosquitto_is_ours; then
     set_up_mosquitto
+else
+    echo "The broker is your own. Deny its other clients fundusbox/#; see \"An existing Mosquitto\" in docs/install.md."
 fi
 set_up_backups
 start
