@@ -9,7 +9,9 @@ from appliance.cases.referrals import ATTENDED, BOOKED, ENDED
 from appliance.protocol.messages import Visit
 from appliance.store.visits import VisitRecord
 
-Task = Literal["changed", "tell", "news", "retake", "show_doctor", "overdue", "missed", "book", "attend", "recall"]
+Task = Literal[
+    "changed", "tell", "news", "finish", "retake", "show_doctor", "overdue", "missed", "book", "attend", "recall"
+]
 TELLING: tuple[Task, ...] = ("changed", "tell", "news")
 AHEAD: tuple[Task, ...] = ("attend", "recall")  # these have lists of their own, by date
 
@@ -49,6 +51,7 @@ _RULES: list[tuple[Task, Callable[[Case], object]]] = [
     ("changed", lambda case: case.untold and case.record.told),
     ("tell", lambda case: case.untold and case.visit.reason not in ("photograph", "withdrawn")),
     ("news", lambda case: case.record.news),
+    ("finish", lambda case: case.visit.reason == "photograph"),  # at once: they may still be in the building
     ("retake", lambda case: case.visit.reason == "doctor_retake" and not case.came_again),
     ("show_doctor", lambda case: case.visit.outcome == "review" and not case.has_hub),
     ("overdue", lambda case: case.referred and case.due < case.today),

@@ -185,3 +185,10 @@ def test_a_referral_that_is_urgent_no_longer_gets_the_ordinary_time(desk):
     desk.grade(right, 0, findings=["glaucoma_suspect"])  # one save arrives as a review for each eye
     desk.grade(left, 0)
     assert (desk.visit(7).referral.due - desk.store.clock.today()).days == desk.config.follow_up.referral_days
+
+
+def test_a_patient_who_lacks_an_eye_is_on_the_list_at_once(desk):
+    desk.shoot("1_left.jpg")
+    assert desk.to_do() == [("1", "finish")]
+    desk.shoot("1_right.jpg")
+    assert desk.to_do() == [("1", "tell")]
