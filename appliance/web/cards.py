@@ -138,6 +138,12 @@ class VisitCard:
         return self.visit.referral.due if self.visit.referral and self.referred else date.max
 
     @property
+    def booked_late(self) -> bool:
+        """Perhaps only because the day and the month were swapped."""
+        booked = self.visit.referral and self.visit.referral.state == referrals.BOOKED and self.record.booked_for
+        return bool(booked and date.fromisoformat(booked) > self.due)
+
+    @property
     def overdue(self) -> bool:
         return self.due < self.clinic.store.clock.today()
 
