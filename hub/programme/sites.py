@@ -14,6 +14,7 @@ from hub import tables as t
 from hub.database import Database
 from hub.doctor.cases import URGENT
 from hub.doctor.tables import cases
+from hub.orders import DONE
 from hub.programme import groups, rates
 from hub.programme.periods import today
 from hub.programme.rates import Rates
@@ -145,6 +146,8 @@ def weeks(database: Database, device: str) -> list[tuple[date, Rates]]:
 
 def offers(database: Database, device: str) -> list[tuple[str, str, str | None]]:
     """The latest bundles' versions, states and refusals."""
-    rows = database.all(select(t.orders).where(t.orders.c.device == device, t.orders.c.kind == BundleOffer.kind))
-    latest = sorted(rows, key=lambda row: -row.n)[:5]
-    return [(BundleOffer.model_validate_json(row.body).bundle, row.state, row.refused) for row in latest]
+    own = t.orders.c.device == device, t.orders.c.kind.in_([BundleOffer.kind, Withdrawal.kind])
+    rows = sorted(database.all(select(t.orders).where(*own)), key=lambda row: -row.n)
+    given_up = {row.subject for row in rows if row.kind == Withdrawal.kind and row.state == DONE and not row.refused}
+    latest = [(BundleOffer.model_validate_json(row.body).bundle, row) for row in rows if row.kind == BundleOffer.kind]
+    return [(version, row.state, "withdrawn" if version in given_up else row.refused) for version, row in latest[:5]]

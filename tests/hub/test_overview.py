@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import insert, update
 
 from appliance.common.errors import UserError
-from appliance.protocol.messages import BundleOffer
+from appliance.protocol.messages import BundleOffer, Withdrawal
 from hub import accounts, backup, enrolment, ingest, orders, releases, tables
 from hub.config import Expected, Notify
 from hub.doctor.grading import save_grade
@@ -169,6 +169,24 @@ def test_the_audit_is_weighted_by_the_chance_of_being_sent(database):
     for one in made:
         save_grade(database, one.id, "doctor", grade=2)
     assert sites.sites(database, "clinic-a")[0].rates.of("found").share == 5 / 25
+
+
+def test_no_share_of_disease_is_claimed_until_a_routine_photograph_is_audited(database, manager):
+    for one, shown in ((verdict(1, "referable_dr", "referral"), False), (verdict(2, why="audit"), True)):
+        at_hub(database, one)
+        save_grade(database, one.id, "doctor", grade=2)
+        page = manager.get("/programme").text
+        assert ("of referrals were confirmed" in page, "of the disease was referred" in page) == (True, shown)
+
+
+def test_an_installed_bundle_reads_withdrawn_once_the_clinic_has_given_it_up(database, clinic):
+    offer, withdrawal = BundleOffer(id=an_id(1), bundle="new", sha256="0" * 64), Withdrawal(id=an_id(2), bundle="new")
+    with database.write() as connection:
+        orders.add(connection, "clinic-a", offer, offer.sha256)
+        orders.add(connection, "clinic-a", withdrawal, "new")
+    for order, word in ((offer, None), (withdrawal, "withdrawn")):
+        at_hub(database, *clinic.acknowledge(order.id).take())
+        assert sites.offers(database, "clinic-a") == [("new", "done", word)]
 
 
 def test_a_model_that_misses_little_raises_nothing():

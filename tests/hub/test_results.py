@@ -206,7 +206,7 @@ def test_the_report_page_tells_people_from_visits(database, manager, clinic):
     deliver(database, clinic.screen("first").screen("again", patient="first").take())
     today = datetime.now(UTC).date()
     page = manager.get("/report", params={"since": today - timedelta(2), "until": today + timedelta(1)}).text
-    assert re.search(r">2</a>\s*<span>screening visits</span><small>people: 1<", page)
+    assert re.search(r">1</b>\s*<span>people screened<.*>2</a>\s*<span>screening visits<", page, re.S)
 
 
 def test_a_camera_with_a_wrong_clock_counts_on_the_day_of_arrival(database, clinic):

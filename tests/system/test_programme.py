@@ -139,7 +139,7 @@ def test_the_report_counts_a_month_of_people_by_their_final_results(hub, page):
     page.get_by_role("button", name="Show").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("All clinics: March 2026")
     cells = [cell.strip() for cell in page.locator("#figures .total td").all_inner_texts()]
-    assert tuple(int(cells[index]) for index in (0, 1, 2, 3, 4, 6, 7, 8, 10)) == MARCH["total"]
+    assert tuple(int(cells[index]) for index in (1, 2, 3, 4, 5, 7, 8, 9, 11)) == MARCH["total"]
     bars = page.locator(".chart").first.locator("rect title").all_text_contents()
     assert (bars[0], bars[-1], sum(int(bar.split(": ")[1]) for bar in bars)) == ("1 Mar: 1", "31 Mar: 1", 13)
     assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(format="A4"))) == 1

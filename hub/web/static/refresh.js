@@ -1,5 +1,6 @@
 // Keeps #live current without moving the reader: the focus, open lists and scrolled tables stay as they are.
-const EVERY_MS = 30_000;
+const EVERY_MS = 1000 * (document.getElementById("live").dataset.seconds ?? 30);
+const PATIENCE_MS = 30_000;
 const stale = document.getElementById("stale");
 
 function swap(old, fresh) {
@@ -15,11 +16,11 @@ async function refresh() {
   if (document.hidden) return;
   const old = () => document.getElementById("live");
   try {
-    const answer = await fetch(location.pathname, { signal: AbortSignal.timeout(EVERY_MS) });
+    const answer = await fetch(location.pathname, { signal: AbortSignal.timeout(PATIENCE_MS) });
     if (answer.redirected) return location.reload(); // the session has ended
     const fresh = new DOMParser().parseFromString(await answer.text(), "text/html").getElementById("live");
     if (!fresh) throw new Error(answer.statusText);
-    swap(old(), fresh);
+    if (!fresh.isEqualNode(old())) swap(old(), fresh);
     stale.hidden = true;
   } catch {
     stale.textContent = `The hub is not answering. This page is as it was at ${old().dataset.time}.`;
