@@ -114,6 +114,7 @@ def test_a_clinic_with_no_configuration_follows_a_patient_from_the_chair_to_the_
     page.click("a:text-is('Letter')")
     for text in (name, "6/60", "District hospital", "To be seen by"):
         expect(page.locator("main")).to_contain_text(text)
+    page.wait_for_load_state()
     assert page.locator("main img").evaluate_all("all => all.map(one => one.naturalWidth > 0)") == [True, True]
     assert one_page(page)
 
@@ -142,6 +143,10 @@ def test_the_headline_is_the_last_patient_and_mistakes_can_be_mended(box, page):
     shoot(box, "3_right.jpg", whole)
     press(page, "Patient told")
 
+    page.click("text=To do")
+    press(page, "Photograph now", ".task:has-text('is not finished')")
+    expect(page.locator("#seated")).to_contain_text("2")
+    press(page, "Has left")
     page.click("#today bdi:text-is('2')")  # not the last visit
     press(page, "No more photographs are possible")
     expect(page.locator(".visit")).to_contain_text("only one eye could be screened")
@@ -253,7 +258,7 @@ def test_the_demo_takes_a_newcomer_from_two_photographs_to_a_letter_in_their_lan
     expect(page.locator("footer")).to_contain_text("مترجم آليًا")
     page.click("#actions .primary")
     expect(page.locator("main #outcome")).to_contain_text("طبيب العيون")
-    assert page.locator("main img").count() == 2
+    expect(page.locator("main img")).to_have_count(2)
     assert one_page(page)
 
     page.set_viewport_size({"width": 360, "height": 700})
