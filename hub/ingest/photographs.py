@@ -7,17 +7,19 @@ from typing import Any
 from sqlalchemy import Connection, delete, select, update
 
 from appliance.common.times import DAY
-from appliance.protocol.messages import Ack, Filing, Image, Verdict
-from appliance.protocol.vocabulary import Outcome, Priority, Reason
+from appliance.protocol.messages import Ack, Filing, Image, Sent, Verdict
+from appliance.protocol.vocabulary import Outcome, Priority, Reason, WhySent
 from hub import tables as t
 from hub.database import among, insert_new, put, upsert
 from hub.doctor import cases, grading
+from hub.doctor.tables import cases as case_table
 from hub.ingest import visits
 from hub.programme.periods import believed
 from hub.programme.settling import VisitKey, settle_photographs
 
 _INCIDENTAL = {"stream", "seq", "link", "timing_ms"}
 Amendment = Filing | Image | Ack  # an `ack` that brings back a grade
+UNANNOUNCED = Sent(why=WhySent.AUDIT, chance=1, due_days=14, image_sha256="0" * 64, image_bytes=1)
 _REFERS_MILD = {Reason.ANY_DR: True, Reason.MILD_DR: False}
 
 
@@ -84,7 +86,8 @@ def _screened_again(connection: Connection, row: Any, verdict: Verdict) -> bool:
         return False
     if row.visit and not verdict.visit:  # the clinic has forgotten whose it is; a `filing` follows if it finds out
         return False
-    verdict = verdict if verdict.sent else verdict.model_copy(update={"sent": before.sent})
+    if not (verdict.sent or _give_up_image(connection, before)):
+        verdict = verdict.model_copy(update={"sent": before.sent})
     if not row.withdrawn and verdict.model_dump(exclude=_INCIDENTAL) == before.model_dump(exclude=_INCIDENTAL):
         return False
     filed = {"device": row.device, "verdict": row.id, "kind": Filing.kind}
@@ -100,6 +103,20 @@ def _screened_again(connection: Connection, row: Any, verdict: Verdict) -> bool:
     if row.visit:
         visits.drop_if_superseded(connection, (row.device, row.visit), verdict.stream)
     return True
+
+
+def _give_up_image(connection: Connection, before: Verdict) -> bool:
+    """Screened again, it was not drawn for a doctor. If its image had not come, it never will."""
+    if not before.sent or before.sent.why in (WhySent.FELLOW, WhySent.REQUESTED):  # an `image` announces those
+        return False
+    awaited = delete(case_table).filter_by(id=before.id, has_image=False, grade=None)
+    return bool(connection.execute(awaited).rowcount)
+
+
+def _hold_a_place(connection: Connection, verdict: Verdict, captured: float) -> None:
+    """A case for a grade that comes back, since a restored appliance may never announce its image again."""
+    if not connection.scalar(select(case_table.c.id).filter_by(id=verdict.id)):
+        cases.add(connection, [(verdict.model_copy(update={"sent": UNANNOUNCED}), captured)])
 
 
 def _insert(connection: Connection, by_id: dict[str, Verdict]) -> list[Verdict]:
@@ -159,8 +176,8 @@ def _amend(connection: Connection, subjects: set[tuple[str | None, str]]) -> set
             filing = Filing.model_validate_json(amendment.body)
             verdict, withdrawn = _refiled(verdict, filing), filing.withdrawn
         elif amendment.kind == Ack.kind:
-            if not grading.take_back(connection, Ack.model_validate_json(amendment.body)):
-                continue  # its image is yet to be announced
+            _hold_a_place(connection, verdict, row.captured)
+            grading.take_back(connection, Ack.model_validate_json(amendment.body))
             connection.execute(delete(t.amendments).filter_by(device=row.device, verdict=row.id, kind=Ack.kind))
         else:
             announced = verdict.model_copy(update={"sent": Image.model_validate_json(amendment.body).sent})

@@ -14,7 +14,7 @@ from hub.config import HubConfig
 from hub.database import Database
 from hub.ingest import streams
 from tests.support.clinics import Clinic, deliver
-from tests.support.records import STREAM, an_id, at_hub, column, received, review, verdict
+from tests.support.records import IMAGE, STREAM, an_id, at_hub, column, received, review, verdict
 
 RESTORED = "6" * 32
 
@@ -98,3 +98,21 @@ def test_an_emptied_database_is_not_taken_for_a_new_one(tmp_path):
     (tmp_path / "hub.db").write_bytes(b"")
     with pytest.raises(UserError, match="is empty"):
         Database(config)
+
+
+def test_an_image_that_a_restored_clinic_does_not_draw_again_is_awaited_no_longer(database):
+    deliver(database, [verdict(1, why="audit")])
+    at_hub(database, verdict(2, why="audit"))
+    deliver(database, [verdict(number, stream=RESTORED) for number in (1, 2)])
+    assert column(database, "SELECT id FROM cases") == [an_id(2)]
+    assert column(database, "SELECT why FROM verdicts ORDER BY n") == [None, "audit"]
+
+
+def test_a_grade_comes_back_for_a_photograph_that_was_not_drawn_again_and_its_image_may_follow(database, manager):
+    clinic = Clinic().screen("one")
+    graded = review(grade=4, verdict=clinic.id("one", "left"))
+    deliver(database, [*clinic.take(), Ack(order=graded.id, review=graded, device="clinic-a", stream=STREAM, seq=9)])
+    assert column(database, "SELECT outcome FROM results") == ["refer"]
+    assert manager.get(f"/results/clinic-a/{clinic.id('one', 'visit')}").status_code == 200
+    deliver(database, clinic.send_image(graded.verdict).take())
+    assert column(database, "SELECT image_bytes FROM cases") == [len(IMAGE)]

@@ -5,6 +5,8 @@ from contextlib import suppress
 
 from tests.support.processes import until
 
+ANNOUNCED = "image_bytes > 1"  # a grade may come back without its image
+
 
 def _bodies(rows):
     unstamped = dict.fromkeys(("device", "stream", "seq", "link"))
@@ -31,7 +33,7 @@ def differences(hub, box):
             set(hub.query(f"SELECT id, patient, visit FROM verdicts WHERE {mine}")),
         ),
         "grades": (set(box.query("SELECT verdict, json_extract(body, '$.grade') FROM reviews")), set(graded)),
-        "images": ([], hub.query(f"SELECT id FROM cases WHERE {mine} AND NOT has_image")),
+        "images": ([], hub.query(f"SELECT id FROM cases WHERE {mine} AND NOT has_image AND {ANNOUNCED}")),
         "orders": ([], hub.query(f"SELECT kind, subject FROM orders WHERE {mine} AND state != 'done'")),
     }
     return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}

@@ -8,7 +8,7 @@ import time
 from collections import Counter
 
 from deploy.synthetic import jpeg
-from tests.support.agreement import agree
+from tests.support.agreement import ANNOUNCED, agree
 from tests.support.pictures import photograph
 from tests.support.processes import listening, until
 from tests.support.storm import ACCIDENTS, ADMINISTRATION, Storm
@@ -58,7 +58,7 @@ def test_nothing_is_lost_or_doubled_and_both_ends_agree(rig, disputed):
     assert rejected == storm.damaged - storm.erased
     at_clinic = box.query("SELECT verdict, json_extract(body, '$.grade') FROM reviews")
     assert storm.grades and storm.grades.items() <= set(at_clinic)
-    flagged = dict(hub.query("SELECT id, image_sha256 FROM cases"))
+    flagged = dict(hub.query(f"SELECT id, image_sha256 FROM cases WHERE {ANNOUNCED}"))
     assert flagged.keys() >= {verdict["id"] for verdict in box.verdicts() if verdict["sent"]}
     assert len(flagged) > CAPTURES / 10
     for own, digest in flagged.items():
