@@ -20,7 +20,7 @@ CREDITS = [
 ]
 # Each held-out photograph is also seen through this many simulated cameras.
 SIMULATED_CAMERAS = {"idrid": 4, "deepdrid": 1, "jsiec": 1}
-_FALSE_ALARMS = 0.03  # of held-out healthy eyes, sent to a doctor for other disease
+_FALSE_ALARMS = 0.02  # of held-out healthy eyes, sent to a doctor for other disease
 
 
 def weighed_evenly(table: pd.DataFrame, photos: list[PublicPhoto]) -> pd.DataFrame:
@@ -47,10 +47,10 @@ def default_table(data: Path, detectors: Detectors, workers: Workers) -> pd.Data
 
 
 def fit_other_disease(data: Path, detectors: Detectors, workers: Workers) -> OtherDisease:
-    """The mean of two networks' logits: the survey sees colour, and the grader detail."""
+    """A weighted mean of two networks' logits: the survey sees colour, and the grader detail."""
     photos = [photo for photo in graded_photos(data) + hospital_photos(data) if photo.poor < 0.5]
     views = _views([photo for photo in photos if photo.other is False and photo.grades == (0, 0)])
-    score = Linear(weights=dict.fromkeys(recipes.OTHER_DISEASE_FEATURES, 0.5), intercept=0)
+    score = Linear(weights=recipes.OTHER_DISEASE_WEIGHTS, intercept=0)
     healthy = linear_score(score, fitting.columns(_table(views, detectors, workers)))
     return OtherDisease(score=score, threshold=float(np.quantile(healthy, 1 - _FALSE_ALARMS)))
 

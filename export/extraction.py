@@ -32,7 +32,7 @@ from export.cameras import with_drusen, worn_camera
 T = TypeVar("T")
 _CACHE_FORMAT = 2
 _CACHED = ("features", "disc", "fovea", "fault")  # with the descriptors, all that triage reads
-NETWORKS = ("survey", "lesions", "grader")
+NETWORKS = ("survey", "lesions", "close_look", "grader")
 
 
 @dataclass(frozen=True)

@@ -120,8 +120,7 @@ def fit_decision(table: pd.DataFrame, recipe: Recipe) -> Fitted:
         quorum=quorum,
         margin_routine=margin_routine,
         margin_refer=margin_refer,
-        # The first signs of DR are red; bright spots with none beside them are mostly drusen.
-        any_dr=linear(table, [name for name in recipe.grading_features if "exudates" not in name], grade >= 1),
+        any_dr=linear(table, recipe.any_dr_features or recipe.grading_features, grade >= 1),
         any_dr_threshold=min(0.5, float(np.average(grade >= 1, weights=weights))),
         severe=linear(table, recipe.grading_features, grade >= 3),
         proliferative=_proliferative(table[grade >= 3], recipe.grading_features),

@@ -34,18 +34,22 @@ PAPER = Recipe(
     novelty_features=_APPEARANCE,
 )
 
-DEFAULT_DETECTORS = ["appearance", "survey", "lesions", "grader", "oedema"]
+DEFAULT_DETECTORS = ["appearance", "survey", "lesions", "close_look", "grader", "oedema"]
 LESION_FEATURES = [f"{kind}_{measure}" for kind in LesionKind for measure in ("best_1", "best_4", "best_12")]
+CLOSE_FEATURES = ["close_any_best_4", "close_referable_best_4"]
 GRADER_FEATURES = [f"grader_at_least_{level}" for level in (1, 2, 3, 4)]
-OTHER_DISEASE_FEATURES = ["grader_other", "survey_other"]
-_BOTH = LESION_FEATURES + GRADER_FEATURES
+OTHER_DISEASE_WEIGHTS = {"grader_other": 0.75, "survey_other": 0.25}
+_ALL = LESION_FEATURES + CLOSE_FEATURES + GRADER_FEATURES
 DEFAULT = Recipe(
     candidates={
-        **{name: (name, _BOTH) for name in (*ANTAL_HAJDU, "bagged_kelm", "logistic")},
-        # Each sees one network only. When a new camera fools one network, these two part ways.
+        **{name: (name, _ALL) for name in (*ANTAL_HAJDU, "bagged_kelm", "logistic")},
+        # Each sees one network only. When a new camera fools one network, they part ways.
         "lesions_only": ("logistic", LESION_FEATURES),
+        "close_look_only": ("logistic", CLOSE_FEATURES),
         "grader_only": ("logistic", GRADER_FEATURES),
     },
-    grading_features=_BOTH,
-    novelty_features=_APPEARANCE + _BOTH,
+    grading_features=_ALL,
+    # The first signs of DR are red; bright spots with none beside them are mostly drusen.
+    any_dr_features=["microaneurysms_best_4", "haemorrhages_best_4", "close_any_best_4", "grader_at_least_1"],
+    novelty_features=_APPEARANCE + _ALL,
 )

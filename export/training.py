@@ -30,6 +30,7 @@ _DESCRIBES_GRADE = {"prescreening": 3, "am_fm": 1}  # the lowest grade that each
 _QUESTIONS = {
     "survey": KnownAnswer(shape=[1, 3, 256, 256], expected=[]),
     "lesions": KnownAnswer(shape=[1, 3, 64, 64], expected=[], tolerance=0.3),
+    "close_look": KnownAnswer(shape=[2, 3, 48, 48], expected=[], tolerance=0.3),
     "grader": KnownAnswer(shape=[1, 3, 128, 128], expected=[], tolerance=0.3),
 }
 

@@ -23,6 +23,7 @@ DETECTORS = {
         "paper.microaneurysms",
         "paper.exudates",
         "lesions",
+        "close_look",
         "grader",
         "oedema",
     )

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from appliance.common.arrays import Floats, Image
 from appliance.protocol.vocabulary import Eye, LesionKind, Reason
 
@@ -33,6 +35,8 @@ class Findings:
     descriptors: dict[str, Floats] = field(default_factory=dict)
     # A kind that no detector looks for is absent, not empty.
     spots: dict[LesionKind, list[Spot]] = field(default_factory=dict)
+    # Crops of the places that the lesion network suspects most.
+    close_ups: Floats = field(default_factory=lambda: np.empty(0))
     vessels: Image | None = None
     disc: Point | None = None
     disc_diameter: float = 0.14

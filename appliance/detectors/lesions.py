@@ -6,7 +6,8 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from appliance.common.arrays import Bools, Floats
+from appliance.common.arrays import Floats
+from appliance.detectors.close_look import close_ups, suspected_places
 from appliance.detectors.findings import Findings, Spot, Toolkit
 from appliance.detectors.retina import SIDE, Retina
 from appliance.protocol.vocabulary import LesionKind
@@ -19,9 +20,8 @@ _STRIDE = 16  # of the network's coarsest layer
 _OVERLAP = 32
 
 
-def lesion_logits(retina: Retina, toolkit: Toolkit) -> Floats:
+def lesion_logits(retina: Retina, planes: Floats, toolkit: Toolkit) -> Floats:
     """(kind, 2, 2, row, column): each cell holds the logits of its four quarters. The network sets its size."""
-    planes = retina.lesion_planes(SIDE)
     # Two overlapping halves need half the memory, and the rows that the camera cut off cost nothing.
     _, top, _, height = cv2.boundingRect(retina.mask())
     edges = (
@@ -44,12 +44,20 @@ def lesion_logits(retina: Retina, toolkit: Toolkit) -> Floats:
     return np.concatenate([above, *halves, below], axis=1).reshape(len(KINDS), 2, 2, cells, cells)
 
 
+def strongest_inside(maps: Floats, retina: Retina) -> Floats:
+    """(kind, row, column): each cell's best logit, where the retina shows."""
+    if not np.isfinite(maps.sum()):
+        raise FloatingPointError("the lesion network gave a non-finite map")
+    return np.where(retina.mask(maps.shape[-1]) > 0, maps.max(axis=(1, 2)), np.float32(_NOTHING))
+
+
 def detect(retina: Retina, toolkit: Toolkit, findings: Findings) -> None:
-    maps = lesion_logits(retina, toolkit)
-    cells = maps.shape[-1]
-    inside = retina.mask(cells) > 0
-    for kind, logits in zip(KINDS, maps, strict=True):
-        peaks = _peaks(logits.reshape(4, cells, cells), inside)
+    planes = retina.lesion_planes(SIDE)
+    maps = lesion_logits(retina, planes, toolkit)
+    strongest = strongest_inside(maps, retina)
+    findings.close_ups = close_ups(planes, suspected_places(strongest))
+    for kind, logits, best in zip(KINDS, maps, strongest, strict=True):
+        peaks = _peaks(logits, best)
         strengths = np.pad(peaks[:, 0], (0, 12), constant_values=_FAINTEST)
         sure = peaks[peaks[:, 0] >= _SURE]
         # Counts follow a camera's sharpness; the strength of the few best lesions travels better.
@@ -64,12 +72,9 @@ def detect(retina: Retina, toolkit: Toolkit, findings: Findings) -> None:
         ]
 
 
-def _peaks(logits: Floats, inside: Bools) -> Floats:
+def _peaks(logits: Floats, strongest: Floats) -> Floats:
     """A row for each blob, strongest first: its peak's logit, its centre's x and y, and its area in pixels."""
-    strongest, side = logits.max(axis=0), len(inside)
-    if not np.isfinite(strongest.sum()):
-        raise FloatingPointError("the lesion network gave a non-finite map")
-    faint = (strongest > _FAINTEST) & inside
+    faint, side = strongest > _FAINTEST, len(strongest)
     count, labels = cv2.connectedComponents(faint.view(np.uint8))
     cells = np.flatnonzero(faint)
     blob, (rows, columns) = labels.ravel()[cells].astype(int) - 1, np.divmod(cells, side)

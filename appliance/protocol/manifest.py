@@ -91,6 +91,7 @@ class Recipe(Section):
     energy: Literal["sensitivity", "accuracy", "f_score"] = "accuracy"
     review_budget: float = Field(0.15, ge=0, le=0.5)
     grading_features: list[str]
+    any_dr_features: list[str] = []  # or else the grading features
     novelty_features: list[str]
 
 

@@ -5,6 +5,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -21,6 +22,7 @@ from export.estimators.base import OPSET
 log = logging.getLogger(__name__)
 Shrink = Callable[[Path, Path, list[Floats]], None]
 _EXACT = 5e-3
+_AXES = ("batch", "plane", "height", "width")
 
 
 class _Reader(quantization.CalibrationDataReader):
@@ -29,6 +31,13 @@ class _Reader(quantization.CalibrationDataReader):
 
     def get_next(self) -> dict[str, Floats] | None:
         return next(self._feeds, None)
+
+
+def with_fourth_plane(net: Any) -> nn.Module:
+    """The same network with a blank fourth plane: onnxruntime's fast 8-bit kernels take planes in fours."""
+    stem = net.stages[0][0]
+    stem.weight, stem.in_channels = nn.Parameter(nn.functional.pad(stem.weight, (0, 0, 0, 0, 0, 1))), 4
+    return nn.Sequential(nn.ConstantPad3d((0, 0, 0, 0, 0, 1), 0), net)
 
 
 def convolutions_in_8_bits(source: Path, target: Path, examples: list[Floats]) -> None:
@@ -50,7 +59,7 @@ def products_in_8_bits(source: Path, target: Path, examples: list[Floats]) -> No
     quantization.quantize_dynamic(source, target, ["MatMul"], per_channel=True, reduce_range=True)
 
 
-def write_network(net: nn.Module, path: Path, examples: list[Floats], shrink: Shrink | None, tolerance: float) -> None:
+def write_network(net: nn.Module, path: Path, examples: list[Floats], shrink: Shrink | None, tolerance: float, free_axes: tuple[int, ...] = (2, 3)) -> None:
     """`tolerance` bounds the mean error that `shrink` may add, as a share of the output's deviation."""
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch, torch.no_grad():
         exact, small = Path(scratch, "exact.onnx"), Path(scratch, "small.onnx")
@@ -60,7 +69,7 @@ def write_network(net: nn.Module, path: Path, examples: list[Floats], shrink: Sh
                 (torch.from_numpy(examples[0][None]),),
                 exact,
                 input_names=["planes"],
-                dynamic_axes={"planes": {2: "height", 3: "width"}},
+                dynamic_axes={"planes": {axis: _AXES[axis] for axis in free_axes}},
                 opset_version=OPSET,
                 dynamo=False,
             )

@@ -18,13 +18,13 @@ from export.cameras import with_drusen
 from export.nets import loop, pools, samples, teacher
 from export.public_data import masked_photos, training_photos
 
-STEPS = 3400
+STEPS = 7000
 _BATCH = 6
 _CELL = 16
 _LATE_GRID = SIDE // 32
 _ANSWER_WEIGHTS = torch.tensor([1.5, 1.5, 0.6, 0.6, 0.8])
 _TEACHER_SHARE = 0.25  # of a target whose label is known; where it is not, the teacher's word stands alone
-_STAINED, _MARKED, _WITH_DRUSEN = 0.13, 0.03, 0.25  # shares of the examples
+_STAINED, _MARKED = 0.13, 0.03  # shares of the examples
 
 
 class Grader(nn.Module):
@@ -97,8 +97,7 @@ class _Examples:
         return _Example(view.retina.lesion_planes(SIDE), answers, cells, _posed(lesson, view, len(sample.square)))
 
     def _view(self, sample: samples.Sample) -> samples.View:
-        if self.rng.random() < _WITH_DRUSEN:
-            sample = replace(sample, square=with_drusen(sample.square, self.rng))
+        sample = samples.aged(sample, self.rng)
         wide_or_narrow = self.rng.random() < 0.15
         return samples.random_view(sample, SIDE, self.rng, zoom=(0.7, 1.25) if wide_or_narrow else (0.92, 1.1))
 

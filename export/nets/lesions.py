@@ -110,13 +110,6 @@ class _Patches:
         return np.column_stack(np.unravel_index(cells, worst.shape)) * 64 + 32
 
 
-def for_8_bits(net: Any) -> nn.Module:
-    """The same network with a blank fourth plane: onnxruntime's fast 8-bit kernels take planes in fours."""
-    stem = net.stages[0][0]
-    stem.weight, stem.in_channels = nn.Parameter(functional.pad(stem.weight, (0, 0, 0, 0, 0, 1))), 4
-    return nn.Sequential(nn.ConstantPad3d((0, 0, 0, 0, 0, 1), 0), net)
-
-
 def train(data: Path, work: Path, steps: int) -> nn.Module:
     torch.manual_seed(0)
     net = LesionNet()

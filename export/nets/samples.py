@@ -11,10 +11,11 @@ from appliance.capture.decode import decode
 from appliance.common.arrays import Floats, Image, Ints
 from appliance.detectors.field import Field, find_field
 from appliance.detectors.retina import Retina, cut_square, resize
-from export.cameras import worn_camera
+from export.cameras import with_drusen, worn_camera
 from export.public_data import MASK_FOLDERS, PublicPhoto, read_mask
 
 _UNCHANGED = 64  # a stain's value where it leaves the photograph as it is
+_WITH_DRUSEN = 0.25
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,10 @@ def with_stain(sample: Sample, laid: Stain, rng: Generator) -> Sample:
     lesions = cv2.warpAffine(laid.lesions, pose, (side, side))
     square = cv2.multiply(sample.square, ratio, scale=1 / _UNCHANGED)
     return replace(sample, square=square, lesions=cv2.bitwise_and(lesions, lesions, mask=sample.mask))
+
+
+def aged(sample: Sample, rng: Generator) -> Sample:
+    return replace(sample, square=with_drusen(sample.square, rng)) if rng.random() < _WITH_DRUSEN else sample
 
 
 def random_view(sample: Sample, side: int, rng: Generator, zoom: tuple[float, float]) -> View:

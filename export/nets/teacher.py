@@ -17,7 +17,7 @@ from torch.nn import functional
 from appliance.common.arrays import Floats
 from appliance.detectors.findings import Toolkit
 from appliance.detectors.lesions import lesion_logits
-from appliance.detectors.retina import Retina
+from appliance.detectors.retina import SIDE, Retina
 from appliance.screening.onnx_model import OnnxModel
 from export.extraction import retina_of
 from export.nets import loop, pools
@@ -61,7 +61,8 @@ def dino_tokens(photos: list[PublicPhoto], work: Path) -> Iterator[Tensor]:
 
 
 def _lesions_by_patch(photo: PublicPhoto, toolkit: Toolkit) -> Tensor:
-    logits = torch.from_numpy(lesion_logits(retina_of(photo.path), toolkit)).amax(dim=(1, 2))
+    retina = retina_of(photo.path)
+    logits = torch.from_numpy(lesion_logits(retina, retina.lesion_planes(SIDE), toolkit)).amax(dim=(1, 2))
     return functional.adaptive_max_pool2d(logits, GRID).sigmoid().flatten(1).T.bfloat16()
 
 
@@ -87,16 +88,16 @@ def _components(tokens: Tensor, cameras: list[str]) -> Tensor:
     return torch.stack([(own.float() - means[camera]) @ axes for own, camera in zip(tokens, cameras, strict=True)])
 
 
-def teach(photos: list[PublicPhoto], lesion_network: Path, work: Path, steps: int) -> list[Lesson]:
+def teach(photos: list[PublicPhoto], toolkit: Toolkit, work: Path, steps: int) -> list[Lesson]:
     stored = work / "lessons.pt"
     if not stored.exists():
-        loop.save(_lessons(photos, lesion_network, work, steps), stored)
+        loop.save(_lessons(photos, toolkit, work, steps), stored)
     logits, patches = torch.load(stored, weights_only=True)
     return [Lesson(*own) for own in zip(logits.numpy(), patches.numpy(), strict=True)]
 
 
-def _lessons(photos: list[PublicPhoto], lesion_network: Path, work: Path, steps: int) -> tuple[Tensor, Tensor]:
-    tokens, toolkit = torch.cat(list(dino_tokens(photos, work))), Toolkit({"lesions": OnnxModel(lesion_network)})
+def _lessons(photos: list[PublicPhoto], toolkit: Toolkit, work: Path, steps: int) -> tuple[Tensor, Tensor]:
+    tokens = torch.cat(list(dino_tokens(photos, work)))
     lesions = torch.stack([_lesions_by_patch(photo, toolkit) for photo in photos])
     targets = torch.from_numpy(np.stack([pools.answers(photo) for photo in photos])) * 0.96 + 0.02
     torch.manual_seed(0)

@@ -53,7 +53,8 @@ def _pixel_counts(bundle: str, photo: PublicPhoto) -> Ints:
     """For each kind of lesion: unmarked and marked pixels at each level of the map, at the camera's full size."""
     picture, field, retina = open_retina(photo.path.read_bytes())
     counts = []
-    for logits, folder in zip(lesion_logits(retina, screener_for(bundle).bundle.toolkit), MASK_FOLDERS, strict=True):
+    maps = lesion_logits(retina, retina.lesion_planes(SIDE), screener_for(bundle).bundle.toolkit)
+    for logits, folder in zip(maps, MASK_FOLDERS, strict=True):
         truth = read_mask(photo, folder) > 0
         pixels = cv2.resize(logits.transpose(2, 0, 3, 1).reshape(2 * logits.shape[-1], -1), (SIDE, SIDE))
         levels = np.clip((pixels + 12) / 24, 0, 1) * (_LEVELS - 1) * (retina.mask() > 0)

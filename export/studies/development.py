@@ -51,15 +51,17 @@ def _ablation(study: Study, cases: pd.DataFrame) -> str:
     )
     # The paper bundle's inner classifiers have seen these photographs, so their outputs are left out.
     real = real.join(np.log1p(classical[recipes.PAPER_FEATURES[2:-1]]))
-    both = recipes.LESION_FEATURES + recipes.GRADER_FEATURES
+    every = recipes.DEFAULT.grading_features
     choices = {
         "Lesion network": recipes.LESION_FEATURES,
+        "Close look": recipes.CLOSE_FEATURES,
         "Grader": recipes.GRADER_FEATURES,
-        "Both": both,
-        "Both, and lesion counts": both + [name for name in real if name.endswith("_log_count")],
-        "Both, and classical microaneurysms": both + recipes.PAPER_FEATURES[2:8],
-        "Both, and classical exudates": both + recipes.PAPER_FEATURES[8:16],
-        "Both, and classical disc and macula": both + recipes.PAPER_FEATURES[16:18],
+        "Lesion network and grader": recipes.LESION_FEATURES + recipes.GRADER_FEATURES,
+        "All three": every,
+        "All, and lesion counts": every + [name for name in real if name.endswith("_log_count")],
+        "All, and classical microaneurysms": every + recipes.PAPER_FEATURES[2:8],
+        "All, and classical exudates": every + recipes.PAPER_FEATURES[8:16],
+        "All, and classical disc and macula": every + recipes.PAPER_FEATURES[16:18],
     }
     truth = fitting.referable(real)
     splits, rows = fitting.folds(truth, real["group"].to_numpy()), []

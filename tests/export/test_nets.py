@@ -27,19 +27,20 @@ def test_every_network_trains_converts_and_resumes(data, tmp_path, monkeypatch):
         return list({(photo.camera, photo.grades == (0, 0)): photo for photo in photos}.values())
 
     few, marked = one_of_each_kind(public_data.training_photos(data)[::-1]), public_data.masked_photos(data)[:1]
-    for module in (nets, nets.grader, nets.lesions, nets.survey):
+    for module in (nets, nets.close_look, nets.grader, nets.lesions, nets.survey):
         monkeypatch.setattr(module, "training_photos", lambda _: few)
         monkeypatch.setattr(module, "masked_photos", lambda _: marked, raising=False)
     monkeypatch.setattr(nets, "_EXAMPLES", 1)
     monkeypatch.setattr(nets.lesions, "_SHUFFLE", 12)
     monkeypatch.setattr(nets.grader, "_BATCH", 2)
+    monkeypatch.setattr(nets.close_look, "_VIEWS", 0)
     create = timm.create_model
     monkeypatch.setattr(timm, "create_model", lambda name, **options: create(name, **options | {"pretrained": False}))
 
     paths = nets.train_all(data, tmp_path, steps=2)
     detectors = Detectors(list(paths), paths)
     before = run_detectors(detectors.names, retina_of(few[0].path), detectors.toolkit()).features
-    assert {"survey_other", "grader_other", "haemorrhages_best_1"} <= before.keys()
+    assert {"survey_other", "grader_other", "haemorrhages_best_1", "close_any_best_4"} <= before.keys()
     assert np.isfinite(list(before.values())).all()
 
     weights = paths["lesions"].read_bytes()
