@@ -36,7 +36,7 @@ class Findings:
     # A kind that no detector looks for is absent, not empty.
     spots: dict[LesionKind, list[Spot]] = field(default_factory=dict)
     # Crops of the places that the lesion network suspects most.
-    close_ups: Floats = field(default_factory=lambda: np.empty(0))
+    close_ups: Floats = field(default_factory=lambda: np.empty(0), compare=False)
     vessels: Image | None = None
     disc: Point | None = None
     disc_diameter: float = 0.14
