@@ -25,7 +25,7 @@ def with_lesions(count: int, strength: float = 1.0, seed: int = 0) -> Image:
     rgb, rng = sample(), np.random.default_rng(seed)
     stain = np.ones(rgb.shape, np.float32)
     for index in range(count):
-        place = 700 + 380 * rng.uniform(0.35, 1) * np.exp(1j * rng.uniform(-2.2, 2.2))
+        place = 700 + 700j + 380 * rng.uniform(0.35, 1) * np.exp(1j * rng.uniform(-2.2, 2.2))
         bright = index % 4 == 3
         for x, y in (
             rng.normal((place.real, place.imag), 11 if bright else 2, (6 if bright else 2, 2)).astype(int).tolist()

@@ -127,7 +127,7 @@ def test_a_photograph_unlike_the_training_data_gives_review(screener, findings):
 
 
 def test_clear_disease_in_a_poor_photograph_is_referred(screener):
-    ill = screener.bundle.examine(Retina.from_frame(with_lesions(120)))
+    ill = screener.bundle.examine(Retina.from_frame(with_lesions(60)))
     assert triage(screener.bundle, replace(ill, features=ill.features | {"quality": 0.1})).reason in (
         "referable_dr",
         "macular_oedema",
