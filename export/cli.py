@@ -196,6 +196,8 @@ def calibrate(
     aims = Aims(missed_share=missed_share, review_budget=review_budget)
     proposal = calibrating.calibrate(bundle, _cases(folders, split, column), aims, _workers(jobs))
     print(calibrating.before_and_after(proposal), end="")
+    if proposal.before == proposal.after:
+        print("These grades call for no change of thresholds. The file still holds the camera's dust, if it has any.")
     if proposal.objection and not proposal.clears_fewer:
         print(f"Not written, since it would clear more patients and {proposal.objection}.")
         raise typer.Exit(3)

@@ -26,7 +26,7 @@ def suspected_places(strongest: Floats) -> Ints:
             column, row = cv2.minMaxLoc(strength)[3]
             places.append((row, column))
             strength[max(0, row - reach) : row + reach + 1, max(0, column - reach) : column + reach + 1] = -99
-    return np.array(places) * cell + cell // 2
+    return np.asarray(np.array(places) * cell + cell // 2)
 
 
 def close_ups(planes: Floats, places: Ints) -> Floats:

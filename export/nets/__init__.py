@@ -7,10 +7,10 @@ import torch
 
 from appliance.detectors import run_detectors
 from appliance.detectors.findings import Toolkit
-from appliance.screening.onnx_model import OnnxModel
 from appliance.detectors.grader import SIDE as GRADER_SIDE
 from appliance.detectors.retina import SIDE
 from appliance.detectors.survey import planes
+from appliance.screening.onnx_model import OnnxModel
 from export.extraction import NETWORKS, retina_of
 from export.nets import close_look, grader, lesions, survey, teacher
 from export.nets.conversion import convolutions_in_8_bits, products_in_8_bits, with_fourth_plane, write_network

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from appliance.common.arrays import Floats, Image
-from appliance.detectors.close_look import FEATURES, BRIGHT, CROP, RED, close_ups, suspected_places
+from appliance.detectors.close_look import BRIGHT, CROP, FEATURES, RED, close_ups, suspected_places
 from appliance.detectors.findings import Toolkit
 from appliance.detectors.lesions import lesion_logits, strongest_inside
 from appliance.detectors.retina import SIDE, Retina
@@ -62,10 +62,10 @@ def _eye(chance: float, retina: Retina, toolkit: Toolkit, answers: Floats, lesio
     own = np.tile(np.where(answers == 0, answers, _UNKNOWN), (len(places), 1))
     if lesions is not None:
         marked = close_ups(lesions.transpose(2, 0, 1), places) > 100
-        middle, none = marked[..., _MIDDLE, _MIDDLE].any(axis=(2, 3)), ~marked.any(axis=(1, 2, 3))
-        own[none] = 0
-        own[middle.any(axis=1), 0] = 1
-        own[middle[:, 1:].any(axis=1), 1] = 1  # anything more than a microaneurysm is moderate DR
+        kinds_in_middle = marked[..., _MIDDLE, _MIDDLE].max(axis=(2, 3))
+        own[~marked.any(axis=(1, 2, 3))] = 0
+        own[kinds_in_middle.max(axis=1), 0] = 1
+        own[kinds_in_middle[:, 1:].max(axis=1), 1] = 1  # anything more than a microaneurysm is moderate DR
     return _Eye(chance, (close_ups(planes, places) * _LEVELS).round().astype(np.int8), own, answers)
 
 

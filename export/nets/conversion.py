@@ -59,7 +59,14 @@ def products_in_8_bits(source: Path, target: Path, examples: list[Floats]) -> No
     quantization.quantize_dynamic(source, target, ["MatMul"], per_channel=True, reduce_range=True)
 
 
-def write_network(net: nn.Module, path: Path, examples: list[Floats], shrink: Shrink | None, tolerance: float, free_axes: tuple[int, ...] = (2, 3)) -> None:
+def write_network(
+    net: nn.Module,
+    path: Path,
+    examples: list[Floats],
+    shrink: Shrink | None,
+    tolerance: float,
+    free_axes: tuple[int, ...] = (2, 3),
+) -> None:
     """`tolerance` bounds the mean error that `shrink` may add, as a share of the output's deviation."""
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch, torch.no_grad():
         exact, small = Path(scratch, "exact.onnx"), Path(scratch, "small.onnx")

@@ -1,6 +1,5 @@
 """The grader: the whole photograph to five logits, ICDR 1 or more up to ICDR 4, and other disease."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +13,6 @@ from torch.nn import functional
 from appliance.common.arrays import Floats
 from appliance.detectors.grader import SIDE
 from appliance.screening.fusion import sigmoid
-from export.cameras import with_drusen
 from export.nets import loop, pools, samples, teacher
 from export.public_data import masked_photos, training_photos
 

@@ -18,7 +18,6 @@ from appliance.common.arrays import Floats
 from appliance.detectors.findings import Toolkit
 from appliance.detectors.lesions import lesion_logits
 from appliance.detectors.retina import SIDE, Retina
-from appliance.screening.onnx_model import OnnxModel
 from export.extraction import retina_of
 from export.nets import loop, pools
 from export.public_data import PublicPhoto
