@@ -36,6 +36,7 @@ class Arrivals:
     ) -> None:
         self._look_again = look_again
         self._camera, self._backlog, self._health, self.since = camera, backlog, health, since
+        self.newest = 0.0  # the latest date on a file of the day; the watcher keeps it across a restart
         self._run: set[int] = set()  # the first old-dated files of a run of them
         self._last_old = (-float("inf"), 0.0)  # when it came, and its date
         self._quiet: float = _QUIET
@@ -51,6 +52,7 @@ class Arrivals:
         sighting.is_old = partial(self._turns_out_old, written)
         gap = time.monotonic() - self._last_old[0]
         if not self._is_old(written) or self._clock_is_running(written):
+            self.newest = max(self.newest, min(written, time.time()))
             self._note_crowd(sighting)
             self._backlog.offer(sighting, _SETTLE)
             if not self._flooding():
@@ -74,9 +76,13 @@ class Arrivals:
             self._backlog.offer(replace(member), self._quiet)
 
     def _is_old(self, written: float) -> bool:
-        """From before the appliance, or so long ago that its patient is not waiting for it."""
+        """From before the appliance, or so long ago that its patient is not waiting for it.
+
+        Age is counted from the newest photograph, so that a clock which jumps ahead makes no backlog old.
+        """
         now = time.time()
-        return written < max(now - _OLD, self.since - DAY if self.since <= now else 0)
+        today = min(now, max(self.newest, self.since) or now)
+        return written < max(today - _OLD, self.since - DAY if self.since <= now else 0)
 
     def _flooding(self) -> bool:
         return len(self._run) > _HANDFUL and time.monotonic() - self._last_old[0] < _RUN_ENDS

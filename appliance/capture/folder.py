@@ -43,6 +43,7 @@ class FolderWatcher(events.FileSystemEventHandler):
         self._archive = ledger.waiting_archive(store)
         self._scan = FolderScan(self._root, self._known, store.path_key, lambda: health.beat("folder"))
         self._arrivals = Arrivals(camera, backlog, health, store.get("watching_since") or 0, self._look_at)
+        self._arrivals.newest = self._newest_saved = store.get("newest_date") or 0
         self._observer: BaseObserver | None = None
         self._observed: tuple[int, int] | None = None
         self._first = not store.get("scanned")
@@ -79,6 +80,9 @@ class FolderWatcher(events.FileSystemEventHandler):
         for written, sighting in found:
             self._offer(sighting, written)
         self._first = False
+        if (newest := self._arrivals.newest) > self._newest_saved + DAY:
+            self._store.set("newest_date", newest)
+            self._newest_saved = newest
         cost = time.thread_time() - started
         if full:
             self._full_scan_at = time.monotonic() + min(_REST * cost, 600)

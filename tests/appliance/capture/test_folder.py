@@ -164,3 +164,33 @@ def test_a_bad_link_is_named_a_good_one_followed_and_the_rest_screened(site, tmp
     assert [path.name for path in captures_in(site.folder)] == ["link", "z.jpg", "a.jpg"]
     (site.folder / "link").unlink()
     assert not site.scan().health.alarms
+
+
+def test_a_clock_that_jumps_ahead_turns_no_waiting_photograph_into_archive(site, monkeypatch):
+    site.start().write("waiting.jpg")
+    site.scan()
+    later = time.time() + 400 * 86400
+    monkeypatch.setattr(time, "time", lambda: later)
+    for number in range(9):
+        site.write(f"{number}.jpg", IN_2020)
+    assert site.scan().live() == ({"waiting.jpg"}, 9)
+
+
+def test_a_restart_under_a_clock_that_jumped_ahead_keeps_the_backlog_live(site, monkeypatch):
+    site.start()
+    for number in range(9):
+        site.write(f"{number}.jpg")
+    later = time.time() + 400 * 86400
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert site.start().live() == ({f"{number}.jpg" for number in range(9)}, 0)
+
+
+def test_after_months_of_work_a_copy_of_the_first_months_is_archive_across_a_restart(site, monkeypatch):
+    site.start()
+    later = time.time() + 400 * 86400
+    monkeypatch.setattr(time, "time", lambda: later)
+    site.write("today.jpg", later)
+    site.scan().start()
+    for number in range(9):
+        site.write(f"{number}.jpg", later - 100 * 86400)
+    assert site.scan().live() == ({"today.jpg"}, 9)
