@@ -22,7 +22,7 @@ _FEWEST = 50, 5  # the same, below which nothing may clear more patients
 # A new camera's sample for the doctor. Few eyes lie near the threshold, and they teach the most.
 _STARTING_CHANCES = {0.02: 0.1, 0.1: 0.25, 0.98: 0.7, 1.0: 0.4}  # up to this score: this chance
 _CARELESS = 0.01  # share of the grades taken to be wrong whatever the photograph shows
-_FURTHEST = 2.5  # logits past the bundle's threshold that no grades can move `clear`
+_FURTHEST = 2.5  # logits; no grades can raise the line for clearing, or lower that for referring, by more
 _SURE = 0.97  # chance of disease above which a review is not worth a doctor's time
 _CONFIDENCE = 0.9  # of the bound on misses that a manager sees
 _TO_CLEAR_MORE = 0.75  # how sure it must be that misses stay within the aim
@@ -143,7 +143,7 @@ def propose(
     else:
         clear = max([0, *(move for move in _BOLDER if at_worst(cleared(move)) <= aims.missed_share)], key=worth)
     # To keep the budget it may refer the upper half of the band that the committee would not clear, and no more.
-    least = clear - max(0, shipped.margin_routine) / 2
+    least = max(clear - max(0, shipped.margin_routine) / 2, -_FURTHEST)
     worthwhile = _MOVES[(least < _MOVES) & (slope * (shipped.refer + _MOVES) + offset <= logit(_SURE))]
     cutoffs = shipped.moved(clear, max(filter(affordable, worthwhile), default=least))
     return Proposal(

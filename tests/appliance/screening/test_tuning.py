@@ -66,10 +66,12 @@ def test_a_camera_that_scores_high_waits_for_evidence_and_one_that_scores_low_do
     "careless",
     [lambda grade, rng: False, lambda grade, rng: rng.random() < 0.5, lambda grade, rng: not grade.referable],
 )
-def test_careless_grades_cannot_clear_plain_disease(screener, careless):
+def test_careless_grades_can_neither_clear_plain_disease_nor_refer_everyone(screener, careless):
     rng, honest = np.random.default_rng(0), camera(300, 0, 0.4, 2)
     proposal = propose(screener, [grade._replace(referable=careless(grade, rng)) for grade in honest])
-    assert proposal.calibration.cutoffs.clear <= Cutoffs.of(screener.bundle.manifest.decision).threshold + 2.5
+    cutoffs, threshold = proposal.calibration.cutoffs, Cutoffs.of(screener.bundle.manifest.decision).threshold
+    assert cutoffs.clear < threshold + 2.51
+    assert cutoffs.refer > threshold - 2.51
     assert proposal.objection or proposal.clears_fewer
 
 
