@@ -36,8 +36,12 @@ def show(config: ConfigFile = INSTALLED, as_json: Json = False) -> None:
     if as_json:
         print(json.dumps([state.model_dump() for state in states]))
         return
-    if bundle and (path := settings.calibration.file) and (fitted_to := read_calibration(path).bundle) != bundle:
-        print(f"{path} is not in use: it was fitted to bundle {fitted_to}.")
+    if bundle and (path := settings.calibration.file):
+        file = read_calibration(path)
+        if file.bundle != bundle:
+            print(f"{path} is not in use: it was fitted to bundle {file.bundle}.")
+        elif file.camera not in (None, *(state.camera for state in states)):
+            print(f"{path} is not in use yet: it is for camera {file.camera}, which has given no photograph.")
     if not states:
         print("No camera has yet given a gradable photograph with the bundle in use.")
     for state in states:
