@@ -80,21 +80,20 @@ def _insert(connection: Connection, case: Any, review: Review, at: float, saw_mo
     orders.add(connection, case.device, review, case.id)
 
 
-def take_back(connection: Connection, ack: Ack) -> bool:
-    """A grade that the clinic holds, and that a restore took from this hub. False if its case is not here yet."""
+def take_back(connection: Connection, ack: Ack) -> None:
+    """A grade that the clinic holds, and that a restore took from this hub."""
     review = ack.review
     assert review
     query = select(cases, grades.c.at).outerjoin(grades, grades.c.n == cases.c.grade)
     if not (
         case := connection.execute(query.where(cases.c.id == review.verdict, cases.c.device == ack.device)).first()
     ):
-        return False
+        return
     at = review.graded_at.timestamp()
     taken = connection.scalar(select(t.orders.c.n).filter_by(id=review.id))
     if not taken and at > (case.at or 0) + 0.0001:  # times on the wire are rounded
         _insert(connection, case, review, at, saw_model=True)  # nobody knows now whether it was given blind
         log.note(connection, case.device, "gave back a grade", case.id)
-    return True
 
 
 def _tell_colleagues(connection: Connection, replaced: list[tuple[Any, Review]]) -> None:
