@@ -1,6 +1,7 @@
 """Keeps each camera's dust, and tells when a lens needs cleaning. Only the screening thread uses it."""
 
 import io
+import json
 import logging
 import zipfile
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from PIL import Image
 
 from appliance.common.files import write_durably
 from appliance.screening.calibration import Calibration
-from appliance.screening.dust import Dust, Shade
+from appliance.screening.dust import GRID, Dust, Shade, Speck
 from appliance.store import readings
 from appliance.store.database import Store
 
@@ -19,6 +20,18 @@ log = logging.getLogger(__name__)
 _TO_RAISE, _TO_CLEAR = 3, 10
 _PICTURE = "lens.png"  # the operator's page shows it
 _DIRTY = "dirty_lens"  # the camera in that picture
+_CLEANED = "cleaned_lens"  # the camera that the operator has just cleaned
+_LEFT = "specks_left {}"  # the patches of a camera's frame that had specks when it was cleaned
+_PATCH = 8  # places on the dust's grid
+
+
+def note_cleaning(store: Store) -> None:
+    """The operator's word, from any thread. The notice goes, and only specks in other places bring it back."""
+    store.set(_CLEANED, store.get(_DIRTY))
+
+
+def _patch(speck: Speck) -> int:
+    return speck[0] // _PATCH * GRID + speck[1] // _PATCH
 
 
 @dataclass
@@ -65,11 +78,29 @@ class Lenses:
         before = lens.dust.seen
         lens.dust.learn(shade)
         if lens.dust.seen > before:
-            dirty = lens.dust.needs_cleaning
+            dirty = lens.dust.needs_cleaning and self._new_dust(camera, lens.dust).needs_cleaning
             lens.dirty_for, lens.clean_for = (lens.dirty_for + 1, 0) if dirty else (0, lens.clean_for + 1)
+
+    def _left(self, camera: str) -> set[int]:
+        return set(json.loads(self._store.get(_LEFT.format(camera)) or "[]"))
+
+    def _new_dust(self, camera: str, dust: Dust) -> Dust:
+        left = self._left(camera)
+        return Dust.of_specks([speck for speck in dust.specks() if _patch(speck) not in left]) if left else dust
+
+    def _after_cleaning(self, camera: str) -> None:
+        if dust := self.dust(camera):
+            # Faint specks come and go from the list, so those of earlier cleanings are kept.
+            left = self._left(camera) | set(map(_patch, dust.specks()))
+            self._store.set(_LEFT.format(camera), json.dumps(sorted(left)))
+            self._held[camera].dirty_for = 0
+        self._point_at(None)
+        self._store.set(_CLEANED, None)
 
     def advice(self) -> str | None:
         """The alarm's text, with its picture made ready."""
+        if cleaned := self._store.get(_CLEANED):
+            self._after_cleaning(cleaned)
         camera = self._store.get(_DIRTY)
         if camera and (lens := self._held.get(camera)) and lens.clean_for >= _TO_CLEAR:
             camera = self._point_at(None)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Request, Response
 
+from appliance.cameras.lenses import note_cleaning
 from appliance.cases.filing import same_person
 from appliance.cases.follow_up import Outdated
 from appliance.protocol.vocabulary import Eye, ReferralState
@@ -47,6 +48,12 @@ def choose_language(site: Here, request: Request, code: Short) -> Response:
     if code in site.languages:
         response.set_cookie("language", code, max_age=400 * 86_400, httponly=True, samesite="lax")
     return response
+
+
+@router.post("/lens")
+def lens_cleaned(site: Here, request: Request) -> Response:
+    note_cleaning(site.store)
+    return go_back(request)
 
 
 @router.post("/chair")

@@ -96,9 +96,7 @@ ALARMS = {
     "camera_files": "Some of the camera's files cannot be read. Call technical support.",
     "camera_dates": "Photographs came with old dates, and were not taken for today's. Check the camera's clock.",
     "camera_orientation": "Left and right eyes look swapped. Check the camera's labels, or call technical support.",
-    "lens": (
-        "There is dust on the camera's lens, where the rings are. Clean it. This notice goes after about 20 more eyes."
-    ),
+    "lens": "There is dust on the camera's lens, where the rings are. Clean it.",
     "storage": "Results cannot be saved. Call technical support now.",
     "disk_low": "The disk is nearly full. Call technical support.",
     "over_budget": "The disk is nearly full. Call technical support.",

@@ -2,12 +2,12 @@ from itertools import groupby
 
 import pytest
 
-from appliance.cameras.lenses import Lenses
+from appliance.cameras.lenses import Lenses, note_cleaning
 from appliance.screening.dust import Shade
 from appliance.screening.tuning import Reading
 from appliance.store import readings
 from appliance.store.database import Store
-from tests.appliance.screening.test_dust import FIELD, eye
+from tests.appliance.screening.test_dust import FIELD, SPECKS, dimmed, eye
 
 CAMERA = "1020x1020"
 
@@ -43,6 +43,20 @@ def test_the_notice_comes_once_outlasts_a_restart_and_goes_after_a_cleaning(stor
     assert lenses.dust(CAMERA).specks()
     assert alarms(lenses, (eye(number, dusty=False) for number in range(30, 60))) == [True, False]
     assert not picture.exists()
+
+
+def test_specks_that_a_cleaning_leaves_are_still_divided_out_and_only_new_ones_bring_the_notice_back(store):
+    use(store, CAMERA, 1)
+    lenses = Lenses(store, None)
+    alarms(lenses, map(eye, range(30)))
+    lenses.save()
+    note_cleaning(store)
+    lenses = Lenses(store, None)
+    assert not lenses.advice()
+    assert alarms(lenses, map(eye, range(30, 45))) == [False]
+    assert lenses.dust(CAMERA).needs_cleaning
+    more = [(x, y + 40) for x, y in SPECKS]
+    assert alarms(lenses, (dimmed(eye(number), more, (0.8, 0.8, 0.8)) for number in range(45, 100))) == [False, True]
 
 
 def test_a_replaced_camera_takes_its_notice_with_it(store):
