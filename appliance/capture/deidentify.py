@@ -11,6 +11,7 @@ from appliance.capture.orientation import righted
 from appliance.capture.picture import Picture
 from appliance.capture.strips import without_strips
 from appliance.common.arrays import Image
+from appliance.common.memory import give_back_freed_memory
 from appliance.detectors.field import Field, thumbnail_of
 from appliance.protocol.messages import MAX_IMAGE_BYTES
 
@@ -23,6 +24,7 @@ def deidentified(data: bytes, picture: Picture, outline: Field) -> bytes:
     """A JPEG at full resolution that holds only retina: no metadata, no surroundings, and no text."""
     field = _retina_only(picture.rgb, outline)
     texts = text_outlines(picture.rgb, field)
+    give_back_freed_memory()  # the picture at full size is the daemon's peak
     rgb = righted(decode(data).rgb, picture.orientation) if picture.scale < 1 else picture.rgb.copy()
     field = field.scaled(1 / picture.scale)
     for top in range(0, len(rgb), _BAND):  # in bands, since a whole mask would add a third to the memory

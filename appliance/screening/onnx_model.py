@@ -1,13 +1,12 @@
 """One ONNX file as a function from an array to an array."""
 
-import ctypes
-import platform
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 
 from appliance.common.arrays import Floats
+from appliance.common.memory import give_back_freed_memory
 from appliance.protocol.manifest import KnownAnswer
 
 _ANSWER_VALUES = 32
@@ -32,8 +31,7 @@ class OnnxModel:
         options.add_session_config_entry("session.use_env_allocators", "1")
         options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
         self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
-        if platform.libc_ver()[0] == "glibc":  # which would keep some 30 MB that optimising the graph has freed
-            ctypes.CDLL(None).malloc_trim(0)
+        give_back_freed_memory()  # some 30 MB, from optimising the graph
         (first,) = self._session.get_inputs()
         self._input, self._dtype = first.name, np.float64 if first.type == "tensor(double)" else np.float32
         self._output = self._session.get_outputs()[-1].name  # a classifier's first output is its label

@@ -89,7 +89,8 @@ print(seen[0])"""
 
 def test_a_loaded_bundle_starts_no_thread_and_its_memory_stays_flat():
     script = """
-import ctypes, psutil, appliance
+import psutil, appliance
+from appliance.common.memory import give_back_freed_memory
 from appliance.capture.names import Identity
 from tests.support.pictures import photograph
 data, me = photograph(), psutil.Process()
@@ -97,7 +98,7 @@ import appliance.screener
 threads, screener, sizes = me.num_threads(), appliance.Screener(), []
 for _ in range(12):
     screener.screen_bytes(data, Identity())
-    ctypes.CDLL(None).malloc_trim(0)  # what the allocator keeps of freed memory comes and goes
+    give_back_freed_memory()
     sizes.append(me.memory_info().rss / 1e6)
 print(me.num_threads() - threads, max(sizes[6:]) - max(sizes[:6]))"""
     threads, growth = map(float, subprocess.check_output([sys.executable, "-c", script], cwd=ROOT).split())
