@@ -35,7 +35,7 @@ class Assessment:
     shade: Shade | None = None
 
     @classmethod
-    def rejected(cls, problem: BadFile, bundle: str, data: bytes | None, named: Identity) -> "Assessment":
+    def rejected(cls, problem: BadFile, bundle: str, data: bytes | None, named: Identity) -> Assessment:
         digest = None if data is None else hashlib.sha256(data).hexdigest()
         return cls(Triage(problem.reason, Findings()), bundle, digest, named, problem=str(problem))
 
@@ -104,7 +104,7 @@ class Circumstances:
     next_step: str = ""
 
     @classmethod
-    def alone(cls, assessment: Assessment, path: PurePath) -> "Circumstances":
+    def alone(cls, assessment: Assessment, path: PurePath) -> Circumstances:
         """For a file that is screened with no records kept."""
         return cls((assessment.sha256 or hashlib.sha256(printable(path).encode()).hexdigest())[:32])
 

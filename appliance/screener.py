@@ -34,7 +34,7 @@ class Screening:
     outline: Field | None  # in the picture's pixels
 
     @classmethod
-    def of(cls, assessment: Assessment, path: PurePath) -> "Screening":
+    def of(cls, assessment: Assessment, path: PurePath) -> Screening:
         verdict = make_verdict(assessment, Circumstances.alone(assessment, path))
         return cls(verdict, assessment.identity, assessment.picture, assessment.outline)
 

@@ -53,7 +53,7 @@ done
 
 system=${FUNDUSBOX_INSTALL_ROOT:-} # the tests install below a folder of their own
 home=$system/opt/$name etc=$system/etc/$name state=$system/var/lib/$name command=$system/usr/local/bin/$name
-config=$etc/$file unit_folder=$system/etc/systemd/system system_python=$system/usr/bin/python3
+config=$etc/$file unit_folder=$system/etc/systemd/system
 units=("$name.service" "$name"-backup.{service,timer}) servers=()
 [ "$name" = fundusbox ] || units+=(fundusbox-mosquitto.{path,service})
 
@@ -75,13 +75,22 @@ remove() {
 
 apt_install() { apt-get install -y -qq --no-install-recommends "$@" >/dev/null; }
 
+find_python() {
+    local python
+    python=python$(cat "$root/.python-version")
+    if ! "$python" -c 'import ensurepip' 2>/dev/null; then
+        apt-get update -qq || true
+        apt_install "$python-venv" ca-certificates 2>/dev/null ||
+            fail "$python is needed, and apt does not offer it here; see \"Python\" in docs/install.md"
+    fi
+    system_python=$("$python" -c 'import os, sys; print(os.path.realpath(sys.executable))')
+    case ${system_python#"$system"} in
+        /home/* | /root/*) fail "a service cannot run $system_python from a home folder; see \"Python\" in docs/install.md" ;;
+    esac
+}
+
 # Servers are only fetched here. One may need a port that the running version holds.
 prepare_packages() {
-    if ! "$system_python" -c 'import ensurepip' 2>/dev/null; then
-        apt-get update -qq || true
-        apt_install python3-venv ca-certificates || fail "install python3-venv first"
-    fi
-    "$system_python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' || fail "Python 3.11 or newer is needed"
     setting device >/dev/null 2>&1 || fail "$config is not valid TOML"
     [ -z "$backups" ] || [ -n "$backup_key$kit$restore$(setting backup.key)" ] || fail "--backup-folder needs --backup-key"
     if [ "$name" = fundusbox ]; then choose_appliance_packages; else choose_hub_packages; fi
@@ -176,6 +185,7 @@ if [ -n "$uninstall" ]; then
     remove
     exit
 fi
+find_python
 prepare_packages
 install_program
 install_config

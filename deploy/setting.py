@@ -1,6 +1,6 @@
 """For the installer: `setting.py CONFIG KEY` prints a setting, and `setting.py CONFIG KEY VALUE` changes it.
 
-Reading needs only the system's Python, since it happens before anything is installed.
+Reading needs only a bare Python, since it happens before anything is installed.
 """
 
 import sys

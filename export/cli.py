@@ -38,7 +38,7 @@ def _version_stem(name: str) -> str:
     return name
 
 
-def _workers(jobs: int | None, dask: str | None = None) -> "Workers":
+def _workers(jobs: int | None, dask: str | None = None) -> Workers:
     from export.extraction import Workers
 
     return Workers(jobs or -1, dask)
@@ -46,7 +46,7 @@ def _workers(jobs: int | None, dask: str | None = None) -> "Workers":
 
 def _sheets(
     folders: list[Path], split: str | None, column: list[str] | None, apart: bool = True
-) -> "tuple[list[Labelled], list[Path]]":
+) -> tuple[list[Labelled], list[Path]]:
     """The graded photographs, and those labelled ungradable. With `apart`, patient 7 is another in each folder."""
     from export.sheet_columns import parse_columns
     from export.sheets import read_sheet
@@ -60,11 +60,11 @@ def _sheets(
     return list(cases.values()), [path for _, ungradable in sheets for path in ungradable]
 
 
-def _cases(folders: list[Path], split: str | None, column: list[str] | None, apart: bool = True) -> "list[Labelled]":
+def _cases(folders: list[Path], split: str | None, column: list[str] | None, apart: bool = True) -> list[Labelled]:
     return _sheets(folders, split, column, apart)[0]
 
 
-def _announce(manifest: "Manifest", out: Path) -> None:
+def _announce(manifest: Manifest, out: Path) -> None:
     decision = manifest.decision
     print(f"Ensemble ({decision.fusion}): {', '.join(decision.ensemble)}")
     print(f"Committee (quorum {decision.quorum}): {', '.join(decision.committee)}")

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import joblib
@@ -29,7 +29,6 @@ from appliance.screening.onnx_model import OnnxModel
 from export import spoiling
 from export.cameras import with_drusen, worn_camera
 
-T = TypeVar("T")
 _CACHE_FORMAT = 2
 _CACHED = ("features", "disc", "fovea", "fault")  # with the descriptors, all that triage reads
 NETWORKS = ("survey", "lesions", "close_look", "grader")
@@ -43,7 +42,7 @@ class Workers:
         default_factory=lambda: Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fundusbox")
     )
 
-    def map(self, function: Callable[..., T], arguments: Sequence[tuple[Any, ...]], label: str) -> list[T]:
+    def map[T](self, function: Callable[..., T], arguments: Sequence[tuple[Any, ...]], label: str) -> list[T]:
         if not arguments:
             return []
         with ExitStack() as stack:
@@ -70,7 +69,7 @@ class Detectors:
     pairs: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, bundle: Bundle) -> "Detectors":
+    def of(cls, bundle: Bundle) -> Detectors:
         networks = {name: bundle.folder.resolve() / f"{name}.onnx" for name in NETWORKS if name in bundle.models}
         return cls(bundle.manifest.detectors, networks, bundle.manifest.pairs)
 

@@ -93,7 +93,7 @@ def scene(side: int, rng: Generator) -> Image:
             )
         else:
             cv2.fillPoly(image, [(centre + rng.normal(0, size / 2, (4, 2))).astype(np.int32)], colour)
-    textured = np.clip(image * (1 + rng.uniform(0.02, 0.35) * _texture(side, rng)), 0, 255).astype(np.uint8)
+    textured: Image = np.clip(image * (1 + rng.uniform(0.02, 0.35) * _texture(side, rng)), 0, 255).astype(np.uint8)
     return cv2.GaussianBlur(textured, (0, 0), rng.uniform(0.2, 1.3) * side / 256)
 
 
@@ -119,7 +119,8 @@ def outer_eye(side: int, rng: Generator) -> Image:
         cv2.FILLED,
     )
     image = np.where(opening[..., None], eye, skin) * (1 + rng.uniform(0, 0.1) * _texture(side, rng))
-    return cv2.GaussianBlur(np.clip(image, 0, 255).astype(np.uint8), (0, 0), rng.uniform(0.3, 2) * side / 256)
+    sharp: Image = np.clip(image, 0, 255).astype(np.uint8)
+    return cv2.GaussianBlur(sharp, (0, 0), rng.uniform(0.3, 2) * side / 256)
 
 
 def oct_scan(side: int, rng: Generator) -> Image:

@@ -49,7 +49,7 @@ class Parts:
             self._add(name, path.read_bytes(), _QUESTIONS[name])
 
     @classmethod
-    def of(cls, bundle: Bundle) -> "Parts":
+    def of(cls, bundle: Bundle) -> Parts:
         """Everything of a bundle that comes before its decision."""
         parts = cls(Detectors.of(bundle), bundle.manifest.other_disease)
         for name in bundle.manifest.descriptors:

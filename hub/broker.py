@@ -50,9 +50,7 @@ class _GuardedBroker(Broker):
             topic_matches_sub(allowed, topic) for allowed in acl.permissions(name, role)[access]
         )
 
-    async def _initialize_client_session(
-        self, reader: Any, writer: Any, remote_address: str, remote_port: int
-    ) -> tuple[Any, Any]:
+    async def _initialize_client_session(self, reader: Any, writer: Any, *_: Any) -> tuple[Any, Any]:
         try:
             async with asyncio.timeout(20):
                 header = await MQTTFixedHeader.from_stream(reader)

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
+from itertools import batched
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from alembic import command
 from alembic.config import Config
@@ -34,7 +35,6 @@ from hub.config import HubConfig
 from hub.tables import appliances
 
 SQLITE_FILE = "hub.db"
-T = TypeVar("T")
 
 
 def sqlite_engine(path: Path) -> Engine:
@@ -98,10 +98,9 @@ def insert_new(connection: Connection, table: Table, rows: list[dict[str, Any]])
         connection.execute(statement, rows)
 
 
-def in_parts(values: Iterable[T], size: int = 5000) -> Iterator[list[T]]:
+def in_parts[T](values: Iterable[T], size: int = 5000) -> Iterator[tuple[T, ...]]:
     """So that no statement grows without limit."""
-    listed = list(values)
-    return (listed[start : start + size] for start in range(0, len(listed), size))
+    return batched(list(values), size, strict=False)
 
 
 def among(column: Any, values: Iterable[str | None]) -> ColumnElement[bool]:

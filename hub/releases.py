@@ -53,7 +53,7 @@ def _obstacle(archive: bytes, manifest: Manifest, status: Status | None, had: bo
         return "the bundle is no newer than one that it has had"
     try:
         read_archive(io.BytesIO(archive), status.updates.key)
-    except (BundleError, ValueError):
+    except BundleError, ValueError:
         return "the bundle is not signed with the key that it has pinned"
     return None
 

@@ -44,6 +44,9 @@ def released(tmp_path_factory):
     folder = tmp_path_factory.mktemp("released")
     run("git", "archive", "--output", folder / "tree.tar", "4aa3bff", cwd=ROOT)
     run("tar", "-xf", "tree.tar", cwd=folder)
+    # It runs on today's libraries, and amqtt has since given an overridden method one more argument.
+    broker = folder / "hub/broker.py"
+    broker.write_text(broker.read_text().replace("remote_port: int", "remote_port: int, listener: str"))
     return folder
 
 

@@ -66,7 +66,7 @@ class Lenses:
                 return _Lens(dust, dust.seen)
         except FileNotFoundError:
             pass
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        except OSError, ValueError, EOFError, zipfile.BadZipFile:
             log.warning("The dust of camera %s cannot be read, and will be learned again", camera)
         if self._file and self._file.dust and self._file.camera == camera:
             return _Lens(Dust.of_specks(self._file.dust), 0)

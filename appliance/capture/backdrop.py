@@ -62,7 +62,7 @@ def _drawn(thumbnail: Image, likely: Image) -> Image:
     for code in found[np.argsort(-counts)[:_MOST_COLOURS]]:
         colour = np.array([code]).view(np.uint8)[:3].astype(int)
         if colour.max() > _TOLERANCE:
-            alike = cv2.inRange(thumbnail, colour - _TOLERANCE, colour + _TOLERANCE)
+            alike: Image = cv2.inRange(thumbnail, colour - _TOLERANCE, colour + _TOLERANCE)
             if colour[0] > colour[2] + 20:  # a retina may have this colour too, so it counts only in its own lines
                 alike[np.ix_(~_near((in_rows == code).any(axis=1)), ~_near((in_columns == code).any(axis=1)))] = 0
             drawn |= alike

@@ -27,7 +27,7 @@ class Sighting:
     seemed_unfinished: bool = False
     size: int = 0
     in_a_crowd: bool = False
-    is_old: "Callable[[Sighting], bool] | None" = None
+    is_old: Callable[[Sighting], bool] | None = None
 
     @property
     def path(self) -> Path:

@@ -129,7 +129,7 @@ def _measure(ink: Image, mask: Image, height: int) -> _Line | None:
         strokes / len(pieces),
         sharpness,
         np.median(np.abs(peaks - contrast)) / contrast,
-        across.sum() / (down.sum() + 1),
+        float(across.sum() / (down.sum() + 1)),
         aligned,
         contrast,
         core.mean(),

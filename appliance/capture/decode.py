@@ -49,7 +49,7 @@ def decode(data: bytes, min_side: int | None = None) -> Picture:
         raise BadFile(Reason.UNSUPPORTED, "JPEG, PNG, TIFF, BMP, WebP, JPEG 2000 and DICOM are read.")
     try:
         return _decode(data, kind, min_side)
-    except (BadFile, ImportError, MemoryError):
+    except BadFile, ImportError, MemoryError:
         raise
     except Exception as error:  # the libraries raise many types on a cut file
         raise BadFile(Reason.DAMAGED, f"It does not decode as a whole {kind}.") from error

@@ -21,7 +21,7 @@ class Identity:
     issuer: str | None = None  # of the patient's id: two hospitals can give out the same number
     accession: str | None = None  # the order's number
 
-    def over(self, weaker: "Identity") -> "Identity":
+    def over(self, weaker: Identity) -> Identity:
         """This identity, with its gaps filled from `weaker`."""
         return Identity(
             self.patient_id or weaker.patient_id,

@@ -19,7 +19,7 @@ def slanted_patches(ink: Image, diameter: float) -> Iterator[tuple[Image, Floats
     reach = int(_REACH * diameter) | 1
     clusters = cv2.connectedComponents(cv2.dilate(crisp, np.ones((reach, reach), np.uint8)))[1]
     rows, columns = np.nonzero(crisp)
-    owners = clusters[rows, columns]
+    owners = clusters[rows, columns].astype(int)
     sizes = np.bincount(owners)
     for owner in np.argsort(-sizes)[: min(_MOST_CLUSTERS, np.count_nonzero(sizes >= _LEAST_POINTS))]:
         points = np.column_stack([columns, rows])[owners == owner]

@@ -17,7 +17,7 @@ Name = Annotated[str, typer.Argument(help="As `fundusbox calibration show` gives
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
 
 
-def _print_figures(change: "Change", undoing: bool = False) -> None:
+def _print_figures(change: Change, undoing: bool = False) -> None:
     if rows := change.rows(undoing):
         for title, before, after in [("", "Before", "After"), *rows]:
             print(f"    {title:38}{before:>7}{after:>8}")

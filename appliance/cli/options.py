@@ -18,7 +18,7 @@ INSTALLED = Path("/etc/fundusbox/fundusbox.toml")
 _until_exit = ExitStack()
 
 
-def read_config(path: Path) -> "Config":
+def read_config(path: Path) -> Config:
     """The rest of the command runs as the state folder's owner."""
     from appliance.common.settings import load
     from appliance.config import Config
@@ -29,7 +29,7 @@ def read_config(path: Path) -> "Config":
     return config
 
 
-def open_store(path: Path) -> "tuple[Store, Config]":
+def open_store(path: Path) -> tuple[Store, Config]:
     from appliance.store.database import Store
 
     config = read_config(path)

@@ -8,11 +8,11 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO
 
 from appliance.common.errors import UserError
 
-Setup: TypeAlias = dict[str, bytes]  # the config and the files that it names; see `backup_setup`
+type Setup = dict[str, bytes]  # the config and the files that it names; see `backup_setup`
 _SETUP = "setup-1/"  # numbered by its layout. A backup by 0.1.0 has none
 _SCRATCH = "backup-scratch"
 

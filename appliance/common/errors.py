@@ -10,7 +10,7 @@ class UserError(Exception):
     """Bad input or set-up. The message names the cause."""
 
 
-def first_problem(error: "ValidationError") -> str:
+def first_problem(error: ValidationError) -> str:
     """`key: what is wrong`, without the value, which may be a secret or a patient's name."""
     # A misspelled key also leaves the right one missing; the misspelling is the cause.
     problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")

@@ -2,7 +2,6 @@
 
 import queue
 import socket
-import ssl
 import threading
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 
 from appliance.common.settings import Broker
+from appliance.common.tls import client_tls
 
 _TIMEOUT = 15
 _MQTT5_TIMEOUT = 3  # amqtt misreads an MQTT 5 greeting, and waits for more instead of refusing it
@@ -49,7 +49,7 @@ class Connection:
         client.max_inflight_messages, client.connect_timeout = 0, _TIMEOUT
         url = urlsplit(broker.url)
         if url.scheme == "mqtts":
-            tls = ssl.create_default_context(cafile=broker.ca_file)
+            tls = client_tls(broker.ca_file)
             if broker.cert_file:
                 tls.load_cert_chain(broker.cert_file, broker.key_file)
             client.tls_set_context(tls)

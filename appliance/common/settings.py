@@ -4,7 +4,7 @@ import ipaddress
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Self, TypeVar
+from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
@@ -54,10 +54,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
 
 
-S = TypeVar("S", bound=Settings)
-
-
-def load(kind: type[S], path: Path) -> S:
+def load[S: Settings](kind: type[S], path: Path) -> S:
     """Relative paths in the file start at its own folder."""
     try:
         return kind.model_validate(tomllib.loads(path.read_text("utf-8-sig")), context=path.parent)

@@ -35,19 +35,19 @@ class Field:
         return self.radius_x + self.radius_y
 
     @classmethod
-    def inscribed(cls, side: int, top: float, bottom: float) -> "Field":
+    def inscribed(cls, side: int, top: float, bottom: float) -> Field:
         return cls(side / 2, side / 2, side / 2, side / 2, top, bottom)
 
     @classmethod
-    def across(cls, height: int, width: int) -> "Field":
+    def across(cls, height: int, width: int) -> Field:
         """For a frame that shows no rim."""
         radius = max(height, width) / 2
         return cls(width / 2, height / 2, radius, radius, 0, height)
 
-    def scaled(self, factor: float) -> "Field":
+    def scaled(self, factor: float) -> Field:
         return Field(*(value * factor for value in astuple(self)))
 
-    def moved(self, across: float, down: float) -> "Field":
+    def moved(self, across: float, down: float) -> Field:
         shifts = (across, down, 0, 0, down, down, across, across)
         return Field(*(value + shift for value, shift in zip(astuple(self), shifts, strict=True)))
 

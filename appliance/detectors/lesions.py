@@ -83,4 +83,5 @@ def _peaks(logits: Floats, strongest: Floats) -> Floats:
     pixels = (logits.reshape(4, -1)[:, cells] > 0).sum(axis=0) * (SIDE / 2 / side) ** 2 + 1e-6
     area = np.bincount(blob, pixels)
     x, y = (np.bincount(blob, pixels * (place + 0.5) / side) / area for place in (columns, rows))
-    return np.column_stack([peak, x, y, area])[np.argsort(-peak)]
+    peaks: Floats = np.column_stack([peak, x, y, area])
+    return peaks[np.argsort(-peak)]

@@ -55,7 +55,7 @@ class Retina:
         self._masks = {len(mask): mask}
 
     @classmethod
-    def from_frame(cls, frame: Image, field: Field | None = None, side: int = SIDE, scale: float = 1.0) -> "Retina":
+    def from_frame(cls, frame: Image, field: Field | None = None, side: int = SIDE, scale: float = 1.0) -> Retina:
         """`scale` is the frame's size as a share of the camera's, if it was decoded smaller."""
         field = field or find_field(frame)
         zoom_x, zoom_y = side / (2 * field.radius_x), side / (2 * field.radius_y)

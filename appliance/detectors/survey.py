@@ -36,7 +36,8 @@ def locate(heat: Floats) -> tuple[Point, float]:
 
 
 def _sigmoid(logits: Floats) -> Floats:
-    return 0.5 + 0.5 * np.tanh(logits / 2)
+    chances: Floats = 0.5 + 0.5 * np.tanh(logits / 2)
+    return chances
 
 
 def detect(retina: Retina, toolkit: Toolkit, findings: Findings) -> None:

@@ -1,7 +1,6 @@
 """The hub's HTTPS interface, from the appliance's side."""
 
 import hashlib
-import ssl
 import threading
 from collections.abc import Callable
 from email.utils import parsedate_to_datetime
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import httpx
 
+from appliance.common.tls import client_tls
 from appliance.config import Config
 from appliance.protocol.messages import BundleOffer
 from appliance.protocol.signed_bundle import MAX_BUNDLE_BYTES
@@ -30,7 +30,7 @@ class HubClient:
         self._http = httpx.Client(
             base_url=config.hub.url,
             auth=(config.device, config.secret),
-            verify=ssl.create_default_context(cafile=config.hub.ca_file),
+            verify=client_tls(config.hub.ca_file),
             timeout=httpx.Timeout(60, connect=10),
             proxy=config.hub.proxy,
             trust_env=False,

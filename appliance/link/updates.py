@@ -35,7 +35,7 @@ def _manifest(location: str) -> Manifest:
 def _version(store: Store, config: Config, serial: str | None) -> str | None:
     try:
         return _manifest(_location(store, config, serial)).version
-    except (BundleError, OSError):
+    except BundleError, OSError:
         return None
 
 

@@ -27,7 +27,7 @@ class Cutoffs(Section):
     margin_refer: float = 0
 
     @classmethod
-    def of(cls, decision: Decision) -> "Cutoffs":
+    def of(cls, decision: Decision) -> Cutoffs:
         threshold = float(logit(decision.threshold))
         return cls(
             threshold=threshold,
@@ -37,7 +37,7 @@ class Cutoffs(Section):
             margin_refer=decision.margin_refer,
         )
 
-    def moved(self, clear: float, refer: float) -> "Cutoffs":
+    def moved(self, clear: float, refer: float) -> Cutoffs:
         """The line for clearing and the line for referring, each raised by so many logits with the committee's."""
         middle = min(refer, (clear + refer) / 2)
         return Cutoffs(
@@ -48,7 +48,7 @@ class Cutoffs(Section):
             margin_refer=round(self.margin_refer + refer - middle, 3),
         )
 
-    def clears_no_more_than(self, other: "Cutoffs") -> bool:
+    def clears_no_more_than(self, other: Cutoffs) -> bool:
         own, others = (round(one.threshold - one.margin_routine, 2) for one in (self, other))
         return self.clear <= other.clear and own <= others
 

@@ -44,7 +44,8 @@ def stack(columns: Columns, names: list[str]) -> Floats:
 
 
 def calibrated_logit(probability: Floats, line: Line) -> Floats:
-    return line[0] * logit(probability) + line[1]
+    moved: Floats = line[0] * logit(probability) + line[1]
+    return moved
 
 
 def linear_score(model: Linear, features: Columns) -> Floats:

@@ -44,4 +44,5 @@ class OnnxModel:
         """An even sample of the output for a known input."""
         wave = np.sin(np.arange(np.prod(question.shape)) ** 2 % 1009 * 0.37).reshape(question.shape) / 2
         output = self(wave if question.rows is None else np.array(question.rows)).ravel()
-        return np.take(output, np.linspace(0, len(output) - 1, min(len(output), _ANSWER_VALUES)).astype(int))
+        sample: Floats = output[np.linspace(0, len(output) - 1, min(len(output), _ANSWER_VALUES)).astype(int)]
+        return sample

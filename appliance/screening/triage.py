@@ -80,7 +80,7 @@ def triage(
         return Triage(rejection, Findings())
     manifest, features = bundle.manifest, as_columns(findings.features)
     answers = ask_members(manifest.decision, bundle.models, features)
-    if not np.isfinite(list(answers.values())).all():
+    if not np.isfinite(np.array(list(answers.values()))).all():
         return _failed()
     opinion = opine(manifest.decision, answers, features, calibration)
     signs = replace(_signs(manifest, opinion, findings), seamed=seamed)

@@ -138,6 +138,7 @@ def propose(
         return bool(sort(readings, shipped.moved(clear, move))[1].mean() <= aims.review_budget)
 
     # A hundred grades are few, so the bundle's line for clearing stays unless they speak clearly against it.
+    clear: float
     if likely(cleared(0)) > _TOLERATED * aims.missed_share:
         clear = max((move for move in _TIGHTER if likely(cleared(move)) <= aims.missed_share), default=_TIGHTER[0])
     else:

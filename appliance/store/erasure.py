@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection
+from itertools import batched
 from pathlib import Path
 
 from appliance.common.backup_zip import clear_scratch
@@ -76,8 +77,8 @@ def _erase(store: Store, patient: str | None, photographs: Collection[str]) -> i
             _unlink_moved(store, patient)
         store.run("DELETE FROM history WHERE patient = ?", patient)
         known = store.run("DELETE FROM patients WHERE id = ? RETURNING id", patient)
-        for start in range(0, len(ids), _IDS_IN_A_MESSAGE):
-            outbox.enqueue(store, Erased(ids=ids[start : start + _IDS_IN_A_MESSAGE]))
+        for some in batched(ids, _IDS_IN_A_MESSAGE, strict=False):
+            outbox.enqueue(store, Erased(ids=list(some)))
     clear_scratch(store.folder)
     store.run("PRAGMA wal_checkpoint(TRUNCATE)")  # the log holds the old pages
     return len(captures) if known or captures or received else None

@@ -26,7 +26,7 @@ class Photo:
     shot: Shot
 
     @classmethod
-    def alone(cls, clinic: Clinic, capture: Capture) -> "Photo":
+    def alone(cls, clinic: Clinic, capture: Capture) -> Photo:
         beside = captures.of_visit(clinic.store, capture.visit) if capture.visit else []
         return cls(clinic, capture, clinic.results.shot(capture, beside))
 
@@ -46,7 +46,7 @@ class Photo:
         return patients.get(self.clinic.store, self.capture.patient)
 
     @property
-    def others(self) -> list["Photo"]:
+    def others(self) -> list[Photo]:
         """The same photograph, under other patients."""
         own = self.capture
         found = captures.under_others(self.clinic.store, own.verdict.sha256, own.pixels, own.patient)
@@ -125,7 +125,7 @@ class VisitCard:
         return bool(self.visit.referral and self.visit.referral.state not in referrals.ENDED)
 
     @cached_property
-    def standing_referral(self) -> "VisitCard | None":
+    def standing_referral(self) -> VisitCard | None:
         """An earlier visit's open referral, which a later screening neither cancels nor postpones."""
         if self.result in ("urgent", "withdrawn"):
             return None

@@ -48,7 +48,7 @@ class Language:
     def locale(self) -> Locale | None:
         try:
             return Locale.parse(self.code.replace("-", "_"))
-        except (UnknownLocaleError, ValueError):
+        except UnknownLocaleError, ValueError:
             return None
 
     @property

@@ -106,7 +106,8 @@ class _Patches:
             worst = functional.max_pool2d(self.net.eval()(loop.as_batch([planes])), 16).amax(dim=1)[0].float().numpy()
         self.net.train()
         cells = np.argsort(worst, axis=None)[-count:]
-        return np.column_stack(np.unravel_index(cells, worst.shape)) * 64 + 32
+        centres: Ints = np.column_stack(np.unravel_index(cells, worst.shape)) * 64 + 32
+        return centres
 
 
 def train(data: Path, work: Path, steps: int) -> nn.Module:

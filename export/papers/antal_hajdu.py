@@ -60,7 +60,8 @@ def _select_and_fuse(setting: Setting, chosen_on: Floats, truth: Bools, applied_
 
 
 def _gather(folds: list[Fold], parts: list[Floats]) -> Floats:
-    return np.concatenate(parts)[np.argsort(np.concatenate([fold.test for fold in folds]))]
+    gathered: Floats = np.concatenate(parts)[np.argsort(np.concatenate([fold.test for fold in folds]))]
+    return gathered
 
 
 def _as_published(setting: Setting, folds: list[Fold], truth: Bools) -> Floats:

@@ -39,7 +39,7 @@ def _blobs(photo: PublicPhoto, lesion: str, tried: list[Pair]) -> Blobs:
     count, blobs = cv2.connectedComponents(np.maximum.reduce(found))
     marked = cut_square(read_mask(photo, folder), outline.scaled(1 / picture.scale), SIDE) > 40
     lesions, truth = cv2.connectedComponents(marked.view(np.uint8))
-    found_by = np.column_stack([np.bincount(blobs[own > 0], minlength=count) > 0 for own in found])
+    found_by = np.array([np.bincount(blobs[own > 0].astype(int), minlength=count) > 0 for own in found]).T
     both = marked & (blobs > 0)
     return Blobs(found_by.astype(np.uint8), np.unique(np.column_stack([blobs[both], truth[both]]), axis=0), lesions - 1)
 

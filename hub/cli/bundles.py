@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
-def _fail_for_the_rest(outcome: "Outcome", undone: str) -> None:
+def _fail_for_the_rest(outcome: Outcome, undone: str) -> None:
     if outcome.passed_over:
         raise UserError("\n".join(f"{undone} {device}: {why}" for device, why in outcome.passed_over.items()))
 

@@ -22,7 +22,7 @@ ConfigFile = Annotated[
 INSTALLED = Path("/etc/fundusbox-hub/hub.toml")
 
 
-def read_config(path: Path | None) -> "HubConfig":
+def read_config(path: Path | None) -> HubConfig:
     from appliance.common.settings import load
     from hub.config import HubConfig
 
@@ -30,7 +30,7 @@ def read_config(path: Path | None) -> "HubConfig":
 
 
 @contextmanager
-def open_hub(path: Path | None) -> "Iterator[Database]":
+def open_hub(path: Path | None) -> Iterator[Database]:
     from hub.database import Database
     from hub.programme.settling import settle_everything
 

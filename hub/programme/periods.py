@@ -72,7 +72,7 @@ class Period:
         days = (self.last - self.first).days + 1
         return "day" if days <= _LONGEST_BY_DAY else "month" if days <= _LONGEST_BY_MONTH else "year"
 
-    def parts(self) -> list["Period"]:
+    def parts(self) -> list[Period]:
         """One for each step. The first and the last may be short."""
         days = (self.first + timedelta(n) for n in range(1, (self.last - self.first).days + 1))
         opens = {"day": "", "month": "01", "year": "0101"}[self.step]

@@ -34,7 +34,7 @@ class Sample:
     weight: float = 0
     squares: float = 0  # of the weights
 
-    def __add__(self, other: "Sample") -> "Sample":
+    def __add__(self, other: Sample) -> Sample:
         return Sample(self.count + other.count, self.weight + other.weight, self.squares + other.squares)
 
 

@@ -17,11 +17,14 @@ def test_no_eye_or_patient_is_in_two_roles(data):
     assert "rahim" not in {photo.camera for photo in public_data.training_photos(data)}
 
 
-def test_every_network_trains_converts_and_resumes(data, tmp_path, monkeypatch):
+def test_every_network_trains_converts_and_resumes(data, tmp_path, monkeypatch, request):
     pytest.importorskip("timm", reason="install the nets extra")
     import timm
+    import torch
 
     from export import nets
+
+    request.addfinalizer(lambda: torch.set_flush_denormal(False))  # Hypothesis refuses to draw floats under it
 
     def one_of_each_kind(photos):
         return list({(photo.camera, photo.grades == (0, 0)): photo for photo in photos}.values())

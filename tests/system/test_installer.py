@@ -18,8 +18,10 @@ NOTED = "apt-get systemctl useradd runuser setfacl smbpasswd pdbedit smbd mosqui
 # `install`, without owners: their users are not made here.
 INSTALL = """args=(); while [ $# -gt 0 ]; do case $1 in -o|-g) shift;; *) args+=("$1");; esac; shift; done
 exec /usr/bin/install "${args[@]}" """
+PYTHON_NAME = "python" + (ROOT / ".python-version").read_text().strip()
 # A new environment is the tests' own.
-PYTHON = """[ "$2" = venv ] || exec {python} "$@"
+PYTHON = """[[ $2 != *sys.executable* ]] || exec readlink -f "$0"
+[ "$2" = venv ] || exec {python} "$@"
 mkdir "$3/bin"; ln -s /bin/true "$3/bin/pip"; ln -s {commands} "$3/bin"
 printf '#!/bin/sh\\nexec {python} "$@"\\n' >"$3/bin/python"; chmod +x "$3/bin/python" """
 
@@ -33,7 +35,7 @@ class Machine:
         scripts = dict.fromkeys(NOTED.split(), f'echo "${{0##*/}} $*" >>{root}/asked')
         scripts["smbpasswd"] += f"; cat >{root}/typed"
         commands = f"{program('fundusbox')} {program('fundusbox-hub')}"
-        scripts |= {"install": INSTALL, "python3": PYTHON.format(python=sys.executable, commands=commands)}
+        scripts |= {"install": INSTALL, PYTHON_NAME: PYTHON.format(python=sys.executable, commands=commands)}
         scripts["id"] = '[ "$1" = -u ] && echo 0'
         for name, script in scripts.items():
             (root / "usr/bin" / name).write_text(f"#!/bin/bash\n{script}\n")
@@ -94,6 +96,18 @@ def test_a_new_kit_enrols_a_machine_that_has_a_config_and_the_same_kit_changes_n
     machine.write(path, edited := path.read_text().replace('"fr"', '"es"'))
     machine.install("--kit", tmp_path / "kit")
     assert path.read_text() == edited and edited.startswith("# Ours") and config.camera.naming == "patient-eye"
+
+
+def test_an_upgrade_without_a_python_that_the_service_can_run_changes_nothing(machine, tmp_path):
+    machine.install("--camera", tmp_path / "photos")
+    running, python = (machine.root / "opt/fundusbox/current").resolve(), machine.root / "usr/bin" / PYTHON_NAME
+    (machine.root / "home").mkdir()
+    python.symlink_to(python.move_into(machine.root / "home"))
+    assert "from a home folder" in machine.install(expect=1).stderr
+    for absent in (PYTHON_NAME, "apt-get"):
+        machine.write(f"usr/bin/{absent}", "#!/bin/sh\nexit 100\n")
+    assert f"{PYTHON_NAME} is needed" in machine.install(expect=1).stderr
+    assert (machine.root / "opt/fundusbox/current").resolve(strict=True) == running
 
 
 def test_one_command_brings_a_new_appliance_back(rig, machine, key, tmp_path):

@@ -119,24 +119,16 @@ def test_the_embedded_broker_refuses_a_last_will_on_anothers_topic(rig):
     ).answer.is_failure
 
 
-def test_an_enrolled_kit_works_over_tls_and_an_untrusted_hub_is_refused(rig, disputed):
-    subject = ["-subj", "/CN=hub", "-addext", "subjectAltName=IP:127.0.0.1"]
-    run(
-        "openssl",
-        "req",
-        "-x509",
-        "-newkey",
-        "rsa:2048",
-        "-nodes",
-        "-keyout",
-        "key.pem",
-        "-out",
-        "cert.pem",
-        *subject,
-        cwd=rig.folder,
-    )
+@pytest.mark.parametrize("authority", ["cert.pem", "ca.pem"])
+def test_an_enrolled_kit_works_over_tls_and_an_untrusted_hub_is_refused(rig, disputed, authority):
+    def certify(options):
+        run("openssl", *f"req -x509 -newkey rsa:2048 -nodes {options}".split(), cwd=rig.folder)
+
+    certify("-subj /CN=programme -keyout ca.key -out ca.pem")
+    signer = "-CA ca.pem -CAkey ca.key" if authority == "ca.pem" else ""
+    certify(f"-subj /CN=hub -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem {signer}")
     tls = {"cert_file": rig.folder / "cert.pem", "key_file": rig.folder / "key.pem"}
-    hub = Hub(rig, web=tls, broker=tls, public={"ca_file": tls["cert_file"]}).start()
+    hub = Hub(rig, web=tls, broker=tls, public={"ca_file": rig.folder / authority}).start()
     hub.command("enrol", "clinic-a", "--out", rig.folder / "kit")
     box = Appliance(rig, "")
     box.config = rig.folder / "kit/fundusbox.toml"

@@ -43,7 +43,7 @@ class Stream:
     _whole: set[tuple[int, int]] = field(default_factory=set)  # the coefficients, by component, sent to the last bit
 
     @classmethod
-    def parse(cls, data: bytes, start: int = 0) -> "Stream":
+    def parse(cls, data: bytes, start: int = 0) -> Stream:
         stream, head, place = cls(), b"", start + 2
         for _ in range(_MOST_SEGMENTS):
             found = _MARKER.search(data, place)  # past any padding

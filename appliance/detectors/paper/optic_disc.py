@@ -41,7 +41,7 @@ def detect(retina: Retina, toolkit: Toolkit, findings: Findings) -> None:
     assert findings.vessels is not None
     inside = retina.mask(_SIDE) > 0
     grey = np.where(inside[..., None], retina.rgb(_SIDE), retina.background)[..., :2].mean(axis=2, dtype=np.float32)
-    maps = np.maximum(_likelihoods(grey, findings.vessels), 0) * inside
+    maps: Floats = np.maximum(_likelihoods(grey, findings.vessels), 0) * inside
     maps /= maps.max(axis=(1, 2), keepdims=True) + 1e-6
     ballots = np.array([cv2.minMaxLoc(likelihood)[3] for likelihood in maps])
     agree = np.linalg.norm(ballots[:, None] - ballots, axis=2) <= 1.5 * _RADIUS

@@ -38,7 +38,7 @@ def released(tmp_path, monkeypatch):
     """The folder, on the day on which it was written."""
     (folder := tmp_path / "state" / "spool").mkdir(parents=True)
     with closing(sqlite3.connect(folder.parent / "fundusbox.db")) as database:
-        database.executescript(DUMP)
+        database.executescript(f"PRAGMA secure_delete=ON; {DUMP}")  # as that release opened it
         for (name,) in database.execute("SELECT path FROM kept"):
             (folder.parent / name).write_bytes(IMAGE)
         real = time.time
