@@ -16,6 +16,7 @@ from appliance.protocol.vocabulary import Reason
 
 _HOLE = bytes(64)  # as codes, more than one block of a picture, and one that no camera takes
 _JUNK = 16  # bytes that may follow a scan and be anything
+_MOST_SUSPECTS = 3  # scans that are tried, one by one, as the padded one
 _LEFT_OVER = re.compile(r"(\d+) extraneous bytes")
 
 
@@ -63,10 +64,14 @@ def _without_padding(stream: Stream, side: int, left_over: int) -> tuple[Image, 
     """
     scans = [bytes(content) for _, content in stream.scans]
     unpadded = [scan.rstrip(scan[-1:]) if scan.endswith((b"\0", scan[-1:] * 4)) else scan for scan in scans]
-    for kept in range(3):  # the scan's own last bytes may equal the padding
-        data = stream.written([scan[: len(bare) + kept] for scan, bare in zip(scans, unpadded, strict=True)])
-        with suppress(ValueError):
-            return _strict(data, side), data
+    # In a progressive file, another scan may end in a run of its own, which stands for a black border.
+    suspects = [index for index, scan in enumerate(scans) if len(scan) - len(unpadded[index]) >= left_over]
+    tries = [[*scans[:index], unpadded[index], *scans[index + 1 :]] for index in suspects[::-1][:_MOST_SUSPECTS]]
+    for bares in tries if unpadded in tries else [*tries, unpadded]:
+        for kept in range(3):  # the scan's own last bytes may equal the padding
+            data = stream.written([scan[: len(bare) + kept] for scan, bare in zip(scans, bares, strict=True)])
+            with suppress(ValueError):
+                return _strict(data, side), data
     padding = len(scans[-1]) - len(unpadded[-1]) if stream.zeros_are_flat else 0
     if left_over > max(_JUNK, padding):
         raise ValueError("the picture ends before its data")
@@ -88,5 +93,5 @@ def _appended(data: bytes, place: int) -> Iterator[Image]:
             place = stream.end
             if min(stream.height, stream.width) > THUMBNAIL_SIDE:
                 yield decode_stream(stream, THUMBNAIL_SIDE)
-        except (ValueError, BadFile):  # phones append videos and notes of their own
+        except ValueError, BadFile:  # phones append videos and notes of their own
             place += 2
