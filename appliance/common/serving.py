@@ -60,7 +60,10 @@ class Guard:
 
 def new_web_app(package: str, max_body: int) -> FastAPI:
     """`/static` serves the package's own files, and those that both ends share."""
-    app = FastAPI(openapi_url=None)
+    # A trace would hold the request's address, and with it a search for a patient.
+    app = FastAPI(
+        openapi_url=None, telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False}
+    )
     app.add_middleware(Guard, max_body=max_body)
     app.mount("/static", StaticFiles(packages=[(package, "static"), ("appliance.common", "static")]))
     return app
