@@ -92,7 +92,7 @@ def main(given: Path | None) -> None:
         )
         processes = [start(running, "fundusbox-hub", home / "hub.toml")]
         if not given:  # one patient's eyes, named as a camera with no patient list names them
-            (camera / "sample_right.jpg").write_bytes(synthetic.jpeg(synthetic.with_lesions(40)[:, ::-1]))
+            (camera / "sample_right.jpg").write_bytes(synthetic.jpeg(synthetic.with_lesions(40, right=True)))
             (camera / "sample_left.jpg").write_bytes(synthetic.jpeg(synthetic.sample()))
         (made_up / "synthetic-lesions_left.jpg").write_bytes(synthetic.jpeg(synthetic.disputed(Screener())))
         if connection := subscribe(broker, events, processes[0], stop):

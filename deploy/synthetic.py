@@ -20,7 +20,7 @@ def jpeg(rgb: Image, quality: int = 92) -> bytes:
     return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), quality=quality))
 
 
-def with_lesions(count: int, strength: float = 1.0, seed: int = 0) -> Image:
+def with_lesions(count: int, strength: float = 1.0, seed: int = 0, right: bool = False) -> Image:
     """Red dots and blots, every fourth one an exudate instead. The picture says that it is synthetic."""
     rgb, rng = sample(), np.random.default_rng(seed)
     stain = np.ones(rgb.shape, np.float32)
@@ -38,6 +38,7 @@ def with_lesions(count: int, strength: float = 1.0, seed: int = 0) -> Image:
                 cv2.FILLED,
             )
     painted: Image = np.clip(rgb * (1 + strength * (cv2.GaussianBlur(stain, (0, 0), 1.4) - 1)), 0, 255).astype(np.uint8)
+    painted = cv2.flip(painted, 1) if right else painted
     return cv2.putText(painted, "SYNTHETIC", (590, 1340), cv2.FONT_HERSHEY_SIMPLEX, 1.4, (150, 70, 50), 2, cv2.LINE_AA)
 
 
