@@ -22,6 +22,7 @@ from appliance.protocol.vocabulary import Reason
 Tags = Mapping[int, Any]
 _RAW, _LZW, _JPEG, _DEFLATE, _OLD_DEFLATE, _PACKBITS = 1, 5, 7, 8, 32946, 32773
 _HOLE = bytes(64)  # LZW and PackBits have shorter ways to say that
+_BAND = 256
 _OF_EACH_PLANE = (
     *(Tag.ImageWidth, Tag.ImageLength, Tag.Compression, Tag.Orientation, Tag.RowsPerStrip, Tag.Predictor),
     *(Tag.TileWidth, Tag.TileLength),
@@ -60,7 +61,7 @@ def _decode_page(data: bytes, file: TiffImageFile, page: int) -> Image:
     elif deep or raw:
         pixels = cv2.imdecodemulti(np.frombuffer(data, np.uint8), OPENCV_FLAGS, range=(page, page + 1))[1][0]
     else:  # here OpenCV would carry on past a strip that does not decode
-        pixels = np.array(file if file.mode == "RGB" else file.convert("RGB"))
+        pixels = _with_pillow(file)
     if raw:
         turn = tags.get(Tag.Orientation, 1)
         rows = upright(pixels, {6: 8, 8: 6}.get(turn, turn))
@@ -69,6 +70,16 @@ def _decode_page(data: bytes, file: TiffImageFile, page: int) -> Image:
             _check_tiles(to_rgb(rows), tags[Tag.TileWidth])
     top = int(np.max(tags.get(Tag.MaxSampleValue, 0)))
     return to_rgb(pixels, top.bit_length() if top & (top + 1) == 0 else None)
+
+
+def _with_pillow(file: TiffImageFile) -> Image:
+    """In bands, since Pillow hands a whole picture over through two more copies of it."""
+    file.load()
+    pixels = np.empty((file.height, file.width, 3), np.uint8)
+    for top in range(0, file.height, _BAND):
+        band = pixels[top : top + _BAND]
+        band[:] = np.asarray(file.crop((0, top, file.width, top + len(band))).convert("RGB"))
+    return pixels
 
 
 def _check_tiles(rgb: Image, width: int) -> None:
