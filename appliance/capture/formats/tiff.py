@@ -1,8 +1,9 @@
 """TIFF: the largest page, if every other is a copy of it or no photograph."""
 
+import io
 import struct
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import cv2
@@ -35,7 +36,25 @@ def decode_tiff(data: bytes, file: TiffImageFile) -> Image:
     rgb = _decode_page(data, file, largest)
     others = (page for page, size in sizes.items() if page != largest and min(size) > THUMBNAIL_SIDE)
     refuse_others(rgb, (_decode_page(data, file, page) for page in others))
+    refuse_others(rgb, _pages_below(data, file, sizes))
     return rgb
+
+
+def _pages_below(data: bytes, file: TiffImageFile, pages: Iterable[int]) -> Iterator[Image]:
+    """SubIFDs, which are mostly pyramid levels. The file is read again, with a header that leads to each."""
+    places: list[int] = []
+    for page in pages:  # Pillow skips the tag where a BigTIFF gives it the type IFD8
+        file.seek(page)
+        places += np.atleast_1d(file.tag_v2.get(Tag.SubIFDs, ())).tolist()
+    if len(places) > MOST_PAGES:
+        raise BadFile(Reason.SEVERAL_PHOTOGRAPHS)
+    width = 8 if b"+" in data[2:4] else 4  # of the header's last field, and of what comes before it
+    for place in places:
+        pointer = place.to_bytes(width, "little" if data.startswith(b"II") else "big")
+        led = b"".join([data[:width], pointer, memoryview(data)[2 * width :]])
+        with TiffImageFile(io.BytesIO(led)) as below:
+            if min(below.size) > THUMBNAIL_SIDE:
+                yield _decode_page(led, below, 0)
 
 
 def _page_sizes(file: TiffImageFile) -> Iterator[tuple[int, int]]:

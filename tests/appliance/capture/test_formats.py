@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 import pydicom
 import pytest
+import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydicom import uid
@@ -166,6 +167,20 @@ def test_a_second_page_or_frame_is_a_second_photograph():
     ):
         assert reason_for(data) == "several_photographs"
     assert differs(pages("TIFF", RGB, np.full((500, 500, 3), 255, np.uint8), RGB)) == 0
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize("layout", [{}, {"byteorder": ">"}])
+def test_a_page_below_a_page_is_a_pyramid_level_or_a_second_photograph(layout, compression):
+    def above(*levels):
+        with tifffile.TiffWriter(buffer := io.BytesIO(), **layout) as writer:
+            writer.write(RGB, subifds=len(levels), compression=compression)
+            for level in levels:
+                writer.write(level, compression=compression)
+        return buffer.getvalue()
+
+    assert differs(above(RGB[::2, ::2], RGB[::4, ::4])) == 0
+    assert reason_for(above(RGB[::2, ::2], OTHER)) == "several_photographs"
 
 
 def _bombs():
